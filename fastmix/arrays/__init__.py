@@ -1,0 +1,52 @@
+"""Recognise an array and describe it. A library is looked at only if it is already imported."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .base import FLOATS, ITEMSIZE, NUMPY, Array, Kind, Spec
+from .samples import Samples, SamplesKind
+
+__all__ = ["FLOATS", "ITEMSIZE", "NUMPY", "Array", "Kind", "Samples", "Spec", "describe", "kind_of"]
+
+_MOST_SPECS = 4096  # Batches of ever new shapes, as in audio, must not grow the table for good.
+_kinds: dict[type, Kind] = {Samples: SamplesKind()}
+_specs: dict[tuple[Any, ...], Spec] = {}
+
+
+def kind_of(value: object) -> Kind | None:
+    """The library that `value` belongs to, or None if it is no array."""
+    kind = _kinds.get(type(value))
+    if kind is None:
+        if isinstance(value, NUMPY.xp.ndarray):
+            kind = NUMPY
+        elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+            from .torch import TORCH
+
+            kind = TORCH
+        elif "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray):
+            from .cupy import CUPY
+
+            kind = CUPY
+        else:
+            return None
+        _kinds[type(value)] = kind
+    return kind
+
+
+def describe(array: Array, name: str) -> Spec:
+    """The array's `Spec`. Like arrays share one object, so a spec is a cheap cache key."""
+    kind = _kinds.get(type(array)) or kind_of(array)
+    if kind is None:
+        raise TypeError(
+            f"{name} must be a NumPy, torch or CuPy array, got {type(array).__name__}; "
+            "stack the samples first, or let fastmix.torch.Collate do it"
+        )
+    signature = kind.signature(array)
+    spec = _specs.get(signature)
+    if spec is None:
+        if len(_specs) >= _MOST_SPECS:
+            _specs.clear()
+        spec = _specs[signature] = kind.spec(array)
+    return spec

@@ -1,0 +1,95 @@
+"""What fastmix needs of an array library, with NumPy as the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+Array = Any
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+ITEMSIZE = {
+    **dict.fromkeys(("bool", "uint8", "int8"), 1),
+    **dict.fromkeys(("uint16", "int16", "float16", "bfloat16"), 2),
+    **dict.fromkeys(("uint32", "int32", "float32"), 4),
+    **dict.fromkeys(("uint64", "int64", "float64"), 8),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """All about an array but its values and its address. Compared by identity."""
+
+    kind: Kind
+    cls: type
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # In bytes.
+    device: str = "cpu"  # As torch spells it: "cpu", "cuda:1", "mps:0".
+    writable: bool = True
+    requires_grad: bool = False
+    opaque: str = ""  # Why only its own library can read its memory, if so.
+
+    @property
+    def gpu(self) -> int | None:
+        """The CUDA device's index."""
+        return int(self.device[5:]) if self.device.startswith("cuda:") else None
+
+    def is_a(self, *names: str) -> bool:
+        """Whether the class has one of these names, or a base has; nothing is imported."""
+        return any(base.__name__ in names for base in self.cls.__mro__)
+
+
+class Kind:
+    """NumPy. Other libraries override what they spell differently."""
+
+    name = "NumPy"
+    xp: Any = np
+
+    def signature(self, x: Array) -> tuple[Any, ...]:
+        """A key, quick to make, that is equal for arrays of equal spec."""
+        return type(x), x.dtype, x.shape, x.strides, x.flags.writeable
+
+    def spec(self, x: Array) -> Spec:
+        opaque = "" if x.dtype.isnative else "its bytes are swapped"
+        writable = x.flags.writeable
+        return Spec(self, type(x), x.dtype.name, x.shape, x.strides, "cpu", writable, False, opaque)
+
+    def address(self, x: Array) -> int:
+        return int(x.ctypes.data)
+
+    def allocator(
+        self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
+    ) -> Callable[[], Array]:
+        """A function that makes an uninitialised dense array with these byte strides."""
+        return partial(np.ndarray, shape, np.dtype(dtype), strides=strides)
+
+    def has_dtype(self, dtype: str) -> bool:
+        return dtype in np.sctypeDict  # bfloat16 is there once ml_dtypes is imported.
+
+    def cast(self, x: Array, dtype: str) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def permute(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.transpose(axes)
+
+    def from_host(self, x: np.ndarray, device: str) -> Array:
+        """`x` on the device, without waiting for the device."""
+        return x
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def mark_written(self, x: Array) -> None:
+        """Tell the library that `x` changed behind its back."""
+
+    def stream(self, gpu: int) -> tuple[int, bool]:
+        """The current CUDA stream, and whether it is being captured into a graph."""
+        raise NotImplementedError(f"{self.name} arrays are never on a GPU")
+
+
+NUMPY = Kind()

@@ -1,0 +1,44 @@
+"""CuPy arrays. New ones go on the current device, which the caller sets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .base import Array, Kind, Spec
+
+
+class CupyKind(Kind):
+    name = "CuPy"
+    xp = cupy
+
+    def signature(self, x: Array) -> tuple[Any, ...]:
+        return type(x), x.dtype, x.shape, x.strides, x.data.device_id
+
+    def spec(self, x: Array) -> Spec:
+        return Spec(self, type(x), x.dtype.name, x.shape, x.strides, f"cuda:{x.data.device_id}")
+
+    def address(self, x: Array) -> int:
+        return int(x.data.ptr)
+
+    def allocator(
+        self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
+    ) -> Callable[[], Array]:
+        native = np.dtype(dtype)
+        return lambda: cupy.ndarray(shape, native, cupy.empty(shape, native).data, strides)
+
+    def from_host(self, x: np.ndarray, device: str) -> Array:
+        return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return x.get()  # type: ignore[no-any-return]
+
+    def stream(self, gpu: int) -> tuple[int, bool]:
+        stream = cupy.cuda.get_current_stream(gpu)
+        return stream.ptr, stream.ptr != 0 and stream.is_capturing()
+
+
+CUPY = CupyKind()

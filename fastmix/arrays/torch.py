@@ -1,0 +1,95 @@
+"""torch tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from .base import ITEMSIZE, Array, Kind, Spec
+
+# From this size NumPy asks the kernel for huge pages. torch never does, and the page faults of a
+# fresh tensor then cost several times the mixing.
+_HUGE_BYTES = 1 << 22
+
+
+class TorchKind(Kind):
+    name = "torch"
+    xp = torch
+
+    def signature(self, x: Array) -> tuple[Any, ...]:
+        if x.layout is not torch.strided or x.is_nested:
+            raise TypeError(
+                "expected a dense tensor, got a sparse or nested one; pad or densify it"
+            )
+        tracked = x.requires_grad and torch.is_grad_enabled()
+        dual = forward_ad._current_level >= 0
+        return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, dual, x.is_neg()
+
+    def spec(self, x: Array) -> Spec:
+        cls, dtype, shape, strides, device, tracked, dual, negated = self.signature(x)
+        opaque = ""
+        if device.type == "cuda" and torch.version.hip:
+            opaque = "it is on an AMD GPU"
+        elif dual or negated or cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            opaque = "torch keeps part of its value outside its memory"
+        strides = tuple(stride * dtype.itemsize for stride in strides)
+        name = str(dtype).removeprefix("torch.")
+        return Spec(self, cls, name, tuple(shape), strides, str(device), True, tracked, opaque)
+
+    address = staticmethod(torch.Tensor.data_ptr)  # type: ignore[assignment]
+
+    def allocator(
+        self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
+    ) -> Callable[[], Array]:
+        native, size = getattr(torch, dtype), math.prod(shape) * ITEMSIZE[dtype]
+        steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
+        if device != "cpu" or size < _HUGE_BYTES:
+            return partial(
+                torch.empty_strided, shape, steps, dtype=native, device=torch.device(device)
+            )
+
+        def allocate() -> Array:
+            storage = torch.from_numpy(np.empty(size, np.uint8)).untyped_storage()
+            return torch.empty(0, dtype=native, device="cpu").set_(storage, 0, shape, steps)
+
+        return allocate
+
+    def has_dtype(self, dtype: str) -> bool:
+        return True
+
+    def cast(self, x: Array, dtype: str) -> Array:
+        return x.to(getattr(torch, dtype))
+
+    def permute(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.permute(*axes)
+
+    def from_host(self, x: np.ndarray, device: str) -> Array:
+        # torch takes neither read-only nor reversed memory.
+        tensor = torch.from_numpy(x if x.flags.carray else x.copy())
+        if device == "cpu":
+            return tensor
+        if device.startswith("cuda"):
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.to(device)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        if x.dtype is torch.bfloat16:
+            x = x.float()
+        return x.numpy(force=x.requires_grad or not x.is_cpu)  # type: ignore[no-any-return]
+
+    def mark_written(self, x: Array) -> None:
+        torch.autograd.graph.increment_version(x)
+
+    def stream(self, gpu: int) -> tuple[int, bool]:
+        # torch.cuda.current_stream() builds an object, which costs as much as the launch.
+        stream = torch._C._cuda_getCurrentRawStream(gpu)
+        return stream, stream != 0 and torch.cuda.is_current_stream_capturing()
+
+
+TORCH = TorchKind()

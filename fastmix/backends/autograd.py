@@ -1,0 +1,68 @@
+"""Gradients through the fast backends."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import backends
+from ..arrays import Array, Spec, describe
+from ..jobs import InputJob, Runner
+from ..plan import Plan
+from . import reference
+
+
+def with_gradient(run: Runner, backend: str, job: InputJob) -> Runner:
+    def tracked(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+        with torch.no_grad():
+            out, targets = run(plan, a, b, y_a, y_b)
+        # In a tuple, `out` is no input of the node, and so comes back as itself and not as a view.
+        return _Mixed.apply(a, b if job.second else None, (out, backend, job, plan)), targets  # type: ignore[no-untyped-call]
+
+    return tracked
+
+
+class _Mixed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Array, b: Array, made: tuple[Array, str, InputJob, Plan]) -> Array:
+        out, ctx.backend, ctx.job, ctx.plan = made
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Array) -> tuple[Array, Array, None]:  # type: ignore[override]
+        job, plan = ctx.job, ctx.plan
+        inverse = None if job.second else _inverse(plan)
+        if inverse is not None:
+            run = _runner(ctx.backend, job, describe(grad, "the gradient"))
+            return run(inverse, grad, grad, None, None)[0], None, None
+        w = reference.weights(job, plan)
+        partner = job.spec.kind.from_host(plan.partner, job.spec.device)
+        own, lent = grad * w, grad * (1 - w)
+        if job.second:
+            return (
+                own.to(grad.dtype),
+                torch.zeros_like(lent).index_add_(0, partner, lent).to(grad.dtype),
+                None,
+            )
+        return own.index_add_(0, partner, lent).to(grad.dtype), None, None
+
+
+def _inverse(plan: Plan) -> Plan | None:
+    """With one lam and one box over a permutation, the gradient is a mix along its inverse."""
+    if len(plan._lam) > 1 or (plan._box is not None and len(plan._box) > 1):
+        return None
+    inverse = np.full(len(plan), -1)
+    inverse[plan.partner] = np.arange(len(plan))
+    if inverse.min() < 0:
+        return None
+    return Plan._of(len(plan), inverse, plan._lam, plan._box, plan._extent)
+
+
+@lru_cache(64)
+def _runner(backend: str, job: InputJob, grad: Spec) -> Runner:
+    job = replace(job, spec=grad)
+    return backends.prepare("reference" if grad.opaque else backend, job, grad)

@@ -1,0 +1,86 @@
+"""Loads, stores and copies at raw addresses, for every dtype: Numba has no half types.
+
+Addresses let one loop serve a stacked batch and a list of samples alike. Nothing is assumed
+about their alignment.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I16, _I32, _F32 = ir.IntType(16), ir.IntType(32), ir.FloatType()
+_STORED = {
+    "uint8": ir.IntType(8),
+    "int8": ir.IntType(8),
+    "uint16": _I16,
+    "int16": _I16,
+    "float16": ir.HalfType(),
+    "bfloat16": _I16,
+    "float32": _F32,
+    "float64": ir.DoubleType(),
+}
+
+
+def _element(builder: Any, address: Any, index: Any, dtype: str) -> Any:
+    first = builder.inttoptr(address, _STORED[dtype].as_pointer())
+    return builder.gep(first, [index], inbounds=True)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, address: Any, index: Any, dtype: Any) -> Any:
+    """Element `index` as a float32, or as a float64 if it is one."""
+    name = dtype.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_element(builder, args[0], args[1], name), align=1)
+        if name == "bfloat16":
+            return builder.bitcast(builder.shl(builder.zext(value, _I32), _I32(16)), _F32)
+        if name == "float16":
+            return builder.fpext(value, _F32)
+        if "int" in name:
+            return (builder.uitofp if name[0] == "u" else builder.sitofp)(value, _F32)
+        return value
+
+    wide = types.float64 if name == "float64" else types.float32
+    return wide(types.int64, types.int64, dtype), emit
+
+
+@intrinsic(prefer_literal=True)
+def store(typing: Any, address: Any, index: Any, value: Any, dtype: Any) -> Any:
+    """Round `value` to the dtype, to nearest even, and make it element `index`."""
+    name = dtype.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        value = args[2]
+        if name == "bfloat16":
+            bits = builder.bitcast(value, _I32)
+            odd = builder.and_(builder.lshr(bits, _I32(16)), _I32(1))
+            rounded = builder.lshr(builder.add(bits, builder.add(odd, _I32(0x7FFF))), _I32(16))
+            is_nan = builder.fcmp_unordered("uno", value, value)
+            value = builder.trunc(builder.select(is_nan, _I32(0x7FC0), rounded), _I16)
+        elif name == "float16":
+            value = builder.fptrunc(value, _STORED[name])
+        elif "int" in name:
+            # Adding 1.5 * 2**23 rounds, and leaves the integer in the low bits.
+            bits = builder.bitcast(builder.fadd(value, _F32(12582912.0)), _I32)
+            value = builder.trunc(bits, _STORED[name])
+        builder.store(value, _element(builder, args[0], args[1], name), align=1)
+
+    wide = types.float64 if name == "float64" else types.float32
+    return types.none(types.int64, types.int64, wide, dtype), emit
+
+
+@intrinsic
+def copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
+    """Copy `size` bytes between regions that do not overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
+        cgutils.raw_memcpy(builder, target, source, args[2], 1)
+
+    return types.none(types.int64, types.int64, types.int64), emit

@@ -1,0 +1,56 @@
+"""Axis letters: which axis holds the channels, and which axes CutMix cuts."""
+
+from __future__ import annotations
+
+import re
+
+_MOST_COLOURS = 4
+_EXAMPLES = {2: "'NT' for audio", 3: "'NCT', 'NTC' or 'NHW'", 5: "'NCTHW', 'NTHWC' or 'NCDHW'"}
+
+
+def check(layout: object) -> str:
+    if not (
+        isinstance(layout, str)
+        and re.fullmatch("N[A-Z]*", layout)
+        and len(set(layout)) == len(layout)
+    ):
+        raise ValueError(
+            "layout must be distinct capital letters, one an axis, with the batch axis N first "
+            f"(such as 'NCHW' or 'NTHWC'), got {layout!r}"
+        )
+    return layout
+
+
+def resolve(layout: str | None, shape: tuple[int, ...], name: str) -> str:
+    """The given layout if it fits; else NCHW, but only for a shape that plainly is."""
+    if layout is not None:
+        if len(layout) != len(shape):
+            raise ValueError(
+                f"layout={layout!r} names {len(layout)} axes, but {name} has shape {shape}; "
+                "give a letter for each axis, and a tuple of layouts for inputs that differ"
+            )
+        return layout
+    if len(shape) != 4:
+        example = _EXAMPLES.get(len(shape), "'NCHW'")
+        raise ValueError(
+            f"CutMix and normalize need to know the axes of {name}, which has shape {shape}; "
+            f"pass layout=, such as {example}"
+        )
+    if shape[3] <= _MOST_COLOURS < shape[1]:
+        raise ValueError(
+            f"{name} has shape {shape}, which looks channels-last; "
+            "pass layout='NHWC', or layout='NCHW' if it is not"
+        )
+    return "NCHW"
+
+
+def cut_axes(layout: str) -> tuple[int, ...]:
+    """The axes that a box spans, in the order D, H, W; T if there is none of them."""
+    letters = [letter for letter in "DHW" if letter in layout] or ["T"]
+    if letters[0] not in layout:
+        raise ValueError(f"CutMix cuts D, H, W or T, but layout={layout!r} has none; name one")
+    return tuple(layout.index(letter) for letter in letters)
+
+
+def channel_axis(layout: str) -> int | None:
+    return layout.index("C") if "C" in layout else None

@@ -1,0 +1,80 @@
+// The kernel's one argument. fastmix/backends/cuda/launch.py fills it in, field for field.
+#pragma once
+
+constexpr int MAX_RANK = 6;
+constexpr int MAX_CUTS = 3;
+constexpr int NEAR_WORDS = 896;  // What is left of the 4 KiB that every driver takes by value.
+
+// Division of 0 <= n < 2^31 by a constant, as a multiplication and a shift.
+struct Divisor {
+  int value;
+  unsigned magic, shift;
+
+  __device__ int divide(int n) const { return (__umulhi(n, magic) + n) >> shift; }
+};
+
+// An axis of the result's sample, as it lies in memory.
+struct Axis {
+  Divisor stride, size;
+
+  __device__ int coordinate(int element) const {
+    int turns = stride.divide(element);
+    return turns - size.divide(turns) * size.value;
+  }
+};
+
+struct Labels {
+  const char* data;
+  long long type;  // A LabelType.
+};
+
+struct Args {
+  // These change with every call.
+  char* out;
+  const char *a, *b;  // The batch, and the batch that partners come from.
+  char* targets;
+  float* lam_out;
+  const int* far;  // The table, if it does not fit in `near`; then FAR is 1.
+  Labels labels[2];
+
+  // Inputs.
+  long long stride_out, stride_in;  // From sample to sample, in bytes.
+  const float* constants;           // Scale and shift of each channel.
+  int size;                         // Elements in a sample.
+  int packs, margin;                // See `mix_inputs`.
+  int rank;                         // The axes below map a result element to its input offset.
+  Divisor sizes[MAX_RANK];          // Fastest first.
+  int strides[MAX_RANK];            // Of the input, in bytes.
+  Axis channel;
+  int cuts;
+  Axis cut[MAX_CUTS];       // Fastest first.
+  int cut_place[MAX_CUTS];  // Where each one's start and stop are in a box.
+  Divisor line;             // Elements in one pass along the fastest cut axis.
+
+  // Targets.
+  int mode, width, classes;
+  int ids;
+  float keep, floor;
+  double ignore;  // NaN if no id is ignored.
+  double* fault;  // Host memory, for reporting a bad label.
+
+  // The grid: target blocks first, then input blocks.
+  int target_blocks, target_lanes_log2, target_items;
+  Divisor target_chunks;
+  int lanes_log2, parts;
+  Divisor group, part_blocks, ways;
+  int blocks_per_way;
+
+  // The table: the walk's steps, then the starts of its parts, lam and boxes.
+  int rows;  // Steps, less one.
+  int starts_at, lam_at, lam_step, box_at, box_step;
+  int near[NEAR_WORDS];
+
+  __device__ int word(int index) const { return FAR ? far[index] : near[index]; }
+  __device__ float lam(int sample) const { return __int_as_float(word(lam_at + sample * lam_step)); }
+};
+
+static_assert(sizeof(Args) <= 4096, "more than a launch takes by value");
+
+// A step holds ~i where a chain starts at sample i.
+__device__ inline int sample_of(int step) { return step < 0 ? ~step : step; }

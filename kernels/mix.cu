@@ -1,0 +1,174 @@
+// out[i] = convert(w * a[i] + (1 - w) * b[partner[i]]), and the targets, in one launch.
+//
+// The work is bound by memory, so each byte is read once and written once. A thread owns one
+// column, up to 16 bytes at the same place in every sample, and follows a part of the walk (see
+// fastmix/walk.py): the partner of one row stays in registers as the own sample of the next. Where
+// the column lies in the input, its channels and its place among the boxes are worked out once.
+//
+// Compile with --fmad=false, which keeps every result equal to the reference backend's.
+
+#ifndef IN  // The launch sets all of these.
+#define IN uint8
+#define OUT bfloat16
+#define READER Aligned
+#define NORMALIZE 1
+#define CUTS 1
+#define INPLACE 0
+#define FAR 0
+#define THREADS 256
+#define AHEAD 4  // Samples that a thread has on their way at once.
+#endif
+
+#include "args.cuh"
+#include "boxes.cuh"
+#include "numbers.cuh"
+#include "readers.cuh"
+#include "targets.cuh"
+
+// What one step of the walk does to a column.
+struct Row {
+  static constexpr unsigned WRITES = 1u << 31, BLENDS = 1u << 30;
+  static constexpr unsigned USES_OWN = 1u << 29, USES_PARTNER = 1u << 28;
+  unsigned sample;
+  float w;
+  unsigned does;  // The flags above, and a low bit for each element that the partner replaces.
+};
+
+template <int V, class Reader>
+struct Column {
+  using Wide = typename IN::Wide;
+  const Args& args;
+  char* const out;
+  const Reader reader;
+  const Place<V> place;
+  float scale[V], shift[V];
+
+  __device__ Column(const Args& args, int element)
+      : args(args),
+        out(args.out + (long long)element * OUT::SIZE),
+        reader(args, element),
+        place(args, element) {
+    if constexpr (NORMALIZE) {
+#pragma unroll
+      for (int e = 0; e < V; e++) {
+        const int channel = args.channel.coordinate(element + e);
+        scale[e] = args.constants[2 * channel], shift[e] = args.constants[2 * channel + 1];
+      }
+    }
+  }
+
+  // A weight of 1 or 0 copies, and whatever a row does not use is not read.
+  __device__ Row row(unsigned sample) const {
+    constexpr unsigned ALL = (1u << V) - 1;
+    const float w = args.lam(sample);
+    unsigned taken;
+    if (!CUTS || !place.in_box(args, sample, taken)) {
+      if (w != 1 && w != 0) {
+        return {sample, w, Row::WRITES | Row::BLENDS | Row::USES_OWN | Row::USES_PARTNER};
+      }
+      taken = w == 0 ? ALL : 0;
+    }
+    if (INPLACE && !taken) return {sample, w, 0};
+    const unsigned own = INPLACE || taken != ALL ? Row::USES_OWN : 0;
+    return {sample, w, taken | Row::WRITES | own | (taken ? Row::USES_PARTNER : 0)};
+  }
+
+  template <class Value>
+  __device__ Pack<OUT, V> convert(Value m) const {
+    return Pack<OUT, V>::of([&](int e) -> Wide {
+      if constexpr (NORMALIZE) return m(e) * scale[e] + shift[e];
+      return m(e);
+    });
+  }
+
+  __device__ void write(const Row& row, const Pack<IN, V>& own, const Pack<IN, V>& lent) const {
+    Pack<OUT, V> result;
+    if (row.does & Row::BLENDS) {
+      const Wide w = row.w, v = 1 - row.w;
+      result = convert([&](int e) { return w * own.get(e) + v * lent.get(e); });
+    } else {
+      const Pack<IN, V> pasted = CUTS ? own.splice(lent, row.does) : row.does & 1 ? lent : own;
+#if NORMALIZE
+      result = convert([&](int e) { return pasted.get(e); });
+#else
+      result = pasted;
+#endif
+    }
+    result.store(out + row.sample * args.stride_out);
+  }
+
+  // Steps `begin` to `end`, both included.
+  __device__ void walk(int begin, int end) const {
+    const bool alike = !(args.lam_step | args.box_step);  // One draw for the whole batch.
+    const Row usual = row(0);
+    if (alike && !usual.does) return;
+    Pack<IN, V> own = {}, head = {};
+    int head_step = -1;  // In place, the first sample is overwritten before its last use.
+    int step = args.word(begin);
+    Row rows[AHEAD + 1];
+    rows[AHEAD] = {};
+    for (int k = begin; k <= end; k += AHEAD) {
+      typename Reader::Fetched fetched[AHEAD] = {};
+      bool is_head[AHEAD];
+      rows[0] = rows[AHEAD];
+#pragma unroll
+      for (int u = 0; u < AHEAD; u++) {
+        const int next = args.word(min(k + u + 1, end));
+        const unsigned sample = sample_of(step);
+        rows[u + 1] = alike ? Row{sample, usual.w, usual.does} : row(sample);
+        if (next < 0 || k + u >= end) rows[u + 1].does = 0;
+        is_head[u] = INPLACE && head_step >= 0 && step == head_step;
+        if (INPLACE && u == 0 && k == begin && rows[1].does && args.a == args.b) head_step = sample;
+        if (!is_head[u] && (rows[u].does & Row::USES_PARTNER || rows[u + 1].does & Row::USES_OWN)) {
+          // A chain's start is an own sample. With a second batch, all later steps are partners.
+          fetched[u] = reader.fetch((step < 0 ? args.a : args.b) + sample * args.stride_in);
+        }
+        step = next;
+      }
+#pragma unroll
+      for (int u = 0; u < AHEAD; u++) {
+        const Pack<IN, V> lent = is_head[u] ? head : Reader::settle(fetched[u]);
+        if (INPLACE && u == 0 && k == begin) head = lent;
+        if (rows[u].does & Row::WRITES) write(rows[u], own, lent);
+        own = lent;
+      }
+    }
+  }
+};
+
+// Columns 0 to `packs` are packs, aligned in the result. Each later column is one of the single
+// elements that are left before and after them.
+__device__ inline void mix_inputs(const Args& args, int block) {
+  constexpr int V = 16 / (IN::SIZE > OUT::SIZE ? IN::SIZE : OUT::SIZE);
+
+  // Blocks run roughly in order: a group of columns through all parts of the walk, then the next
+  // group. What two parts both read is then still in L2. So is what `ways` planes of the result
+  // all read when the layout changes, as blocks take them in turn.
+  const int in_groups = args.group.divide(block), group = args.part_blocks.divide(in_groups);
+  const int turn = block - (in_groups - group) * args.group.value;
+  const int in_way = args.ways.divide(turn), way = turn - in_way * args.ways.value;
+  const int column = ((way * args.blocks_per_way + in_way) << args.lanes_log2) +
+                     (threadIdx.x & ((1 << args.lanes_log2) - 1));
+  const int part = (in_groups - group * args.part_blocks.value) * (THREADS >> args.lanes_log2) +
+                   (threadIdx.x >> args.lanes_log2);
+  if (part >= args.parts || in_way >= args.blocks_per_way) return;
+  const int begin = args.word(args.starts_at + part), end = args.word(args.starts_at + part + 1);
+
+  // The launch sees to it that all samples that one part writes are aligned alike.
+  const char* out = args.out + sample_of(args.word(begin)) * args.stride_out;
+  const int lead = args.margin + (0 - reinterpret_cast<unsigned long long>(out) / OUT::SIZE) % V;
+  if (column < args.packs) {
+    Column<V, READER<IN, V>>(args, lead + column * V).walk(begin, end);
+  } else if (const int single = column - args.packs; single < args.size - args.packs * V) {
+    const int element = single < lead ? single : single + args.packs * V;
+    Column<1, Gathered<IN, 1>>(args, element).walk(begin, end);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) mix(const __grid_constant__ Args args) {
+  if (int(blockIdx.x) < args.target_blocks) {
+    mix_targets(args, blockIdx.x);
+  } else {
+    mix_inputs(args, blockIdx.x - args.target_blocks);
+  }
+}

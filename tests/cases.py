@@ -1,0 +1,167 @@
+"""Property-based cases over shapes, strides, dtypes, layouts and plans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+import fastmix
+from fastmix.inputs import BLENDED
+
+LAYOUTS = ["N", "NT", "NCT", "NTC", "NHW", "NCHW", "NCHW", "NHWC", "NHWC", "NCTHW", "NTCHW",
+           "NDHWC", "NHCW", "NWH"]  # fmt: skip
+
+
+def values(shape, dtype, rng, special=False):
+    """A tensor that spans the dtype's range."""
+    native = getattr(torch, dtype)
+    if not native.is_floating_point:
+        info = np.iinfo(dtype)
+        return torch.from_numpy(rng.integers(info.min, info.max, shape, dtype, endpoint=True))
+    array = np.asarray(rng.normal(size=shape) * 100)
+    if special:
+        odd = rng.random(shape) < 0.02
+        array[odd] = rng.choice([np.nan, np.inf, -np.inf, -0.0], odd.sum())
+    return torch.from_numpy(array).to(native)
+
+
+def arranged(x, memory, seed, device):
+    """A copy of `x` on the device, in memory of the given sort and no larger than it needs."""
+    rng, shape = np.random.default_rng(seed), list(x.shape)
+    if memory == "permuted":
+        order = [0, *(1 + rng.permutation(x.ndim - 1)).tolist()]
+        store = x.new_empty([shape[i] for i in order], device=device)
+        view = store.permute(np.argsort(order).tolist())
+    elif memory == "misaligned":
+        skip = int(rng.integers(1, 16))
+        view = x.new_empty(x.numel() + skip, device=device)[skip:].view(shape)
+    elif memory == "sliced":
+        axis = int(rng.integers(x.ndim))
+        shape[axis] *= 2
+        view = x.new_empty(shape, device=device)[(slice(None),) * axis + (slice(1, None, 2),)]
+    else:
+        view = x.new_empty(shape, device=device)
+    return view.copy_(x)
+
+
+@dataclass
+class Case:
+    options: dict
+    shape: tuple
+    dtype: str
+    memory: str
+    labels: str
+    plan: str
+    second: bool
+    inplace: bool
+    seed: int
+
+    def mixer(self, backend):
+        return fastmix.Mixup(**self.options, seed=self.seed, backend=backend)
+
+    def make_plan(self):
+        drawn = self.mixer("reference").draw(self.shape)
+        if self.plan == "drawn":
+            return drawn
+        rng, size = np.random.default_rng(self.seed), self.shape[0]
+        partner = (
+            rng.permutation(size) if self.plan == "permutation" else rng.integers(size, size=size)
+        )
+        if drawn.box is not None:
+            return fastmix.Plan(partner, drawn.lam, drawn.box)
+        return fastmix.Plan(partner, rng.choice([0, 1, 0.5, rng.random(), rng.random()], size))
+
+    def batch(self, which, device):
+        rng = np.random.default_rng([self.seed, which])
+        x = arranged(values(self.shape, self.dtype, rng, True), self.memory, self.seed, device)
+        size, classes = self.shape[0], self.options["num_classes"]
+        form, dtype = self.labels.split()
+        if form == "ids":
+            y = rng.integers(min(classes, 100), size=size)
+        else:
+            y = rng.random((size, classes))
+            y = y if "float" in dtype else y < 0.3
+        return x, torch.from_numpy(y).to(getattr(torch, dtype)).to(device)
+
+    def run(self, backend, device="cpu"):
+        x, y = self.batch(0, device)
+        other = self.batch(1, device) if self.second else None
+        before = x.clone()
+        out, targets = self.mixer(backend)(
+            x, y, plan=self.make_plan(), other=other, inplace=self.inplace
+        )
+        if self.inplace:
+            assert out is x
+        else:
+            assert_same(x, before)
+        return out, targets
+
+
+@st.composite
+def cases(draw, dtypes=BLENDED):
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    layout = pick(*LAYOUTS)
+    longest = {1: 1, 2: 700, 3: 70, 4: 24, 5: 9}[len(layout)]
+    side = st.integers(1, longest) | st.sampled_from([8, 16, longest])
+    shape = [pick(1, 3, 3, 4, 6) if letter == "C" else draw(side) for letter in layout]
+    shape[0] = pick(2, 5, 8, 1, 3, 19, 40)
+    cuts = layout != "N" and draw(st.booleans())
+    targets = pick("blend", "blend", "union", "nearest", "pair")
+    options = {
+        "num_classes": pick(2, 10, 130),
+        "alpha": pick(1.0, 0.02, 0.0) if cuts else pick(1.0, 0.02),
+        "cutmix_alpha": float(cuts),
+        "prob": pick(1.0, 1.0, 0.7),
+        "per": pick("batch", "sample"),
+        "pairing": pick("shuffle", "flip", "roll"),
+        "label_smoothing": 0.0 if targets == "pair" else pick(0.0, 0.1),
+        "ignore_index": pick(None, 1),
+        "targets": targets,
+        "layout": layout,
+    }
+    mode = pick("plain", "normalize", "inplace")
+    if mode == "normalize":
+        channels = shape[layout.index("C")] if "C" in layout else 1
+        options["normalize"] = fastmix.Normalize(
+            np.linspace(0.3, 0.6, channels),
+            np.linspace(0.2, 0.3, channels),
+            pick("float32", "bfloat16", "float16"),
+            draw(st.booleans()),
+        )
+    return Case(
+        options,
+        tuple(shape),
+        pick(*dtypes),
+        pick("dense", "dense", "permuted", "misaligned", "sliced"),
+        pick(
+            "ids int64",
+            "ids int32",
+            "ids uint8",
+            "ids float32",
+            "rows float32",
+            "rows bool",
+            "rows float16",
+            "rows int64",
+            "rows float64",
+        ),  # fmt: skip
+        pick("drawn", "drawn", "permutation", "any"),
+        pick(False, False, True),
+        mode == "inplace",
+        draw(st.integers(0, 2**32)),
+    )
+
+
+def assert_same(got, wanted):
+    """Bit for bit, NaN payloads aside."""
+    if isinstance(wanted, tuple | list):
+        for pair in zip(got, wanted, strict=True):
+            assert_same(*pair)
+        return
+    got, wanted = torch.as_tensor(got).cpu(), torch.as_tensor(wanted).cpu()
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    got, wanted = got.double().numpy(), wanted.double().numpy()
+    np.testing.assert_array_equal(got, wanted)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(wanted[wanted == 0]))

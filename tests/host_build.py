@@ -1,0 +1,81 @@
+"""The kernel's source built for the host, fed by the real launch code."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastmix import backends, call
+from fastmix.backends import cuda
+from fastmix.backends.cuda import args, source
+
+COMPILER = os.environ.get("CXX", "g++")
+SANITIZE = "FASTMIX_TEST_SANITIZE" in os.environ
+_FOLDER = tempfile.TemporaryDirectory(prefix="fastmix-host-")
+
+
+@cache
+def build(variant):
+    library = Path(_FOLDER.name) / ("_".join(map(str, variant)) + ".so")
+    checks = "address,undefined" if SANITIZE else "alignment"  # A GPU traps on misalignment.
+    subprocess.run(
+        [COMPILER, "-std=c++17", "-O0", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique",
+         f"-fsanitize={checks}", "-fno-sanitize-recover=all", f"-I{source.FOLDER}",
+         *variant.flags(), Path(__file__).with_name("host.cpp"), "-o", library],
+        check=True,
+    )  # fmt: skip
+    loaded = ctypes.CDLL(str(library))
+    assert loaded.size_of_args() == args.ARGS.itemsize
+    return loaded
+
+
+class Host:
+    """Takes the place of `runtime.Gpu`."""
+
+    fault = np.zeros(1, args.FAULT)
+
+    def enter(self, function, *arguments):
+        return function(*arguments)
+
+    def stream(self):
+        return 0
+
+    def constant(self, values):
+        return values, values.ctypes.data
+
+    def kernel(self, variant):
+        launch = build(variant).launch
+        return lambda blocks, argument, stream: launch(blocks, argument.tobytes())
+
+
+@contextmanager
+def as_cuda_backend():
+    """Send host arrays that ask for backend="cuda" through the host build."""
+    choose, prepare = backends.choose, backends.prepare
+
+    def choose_host(wanted, job, other):
+        usable = wanted == "cuda" and 0 not in job.spec.shape and not job.spec.opaque
+        return "cuda" if usable else choose("auto" if wanted == "cuda" else wanted, job, other)
+
+    def prepare_host(name, job, *rest):
+        run = prepare(name, job, *rest)
+        if name != "cuda":
+            return run
+        # A GPU backend gets labels of the inputs' library; on the host they stay NumPy.
+        adopt = lambda y: job.spec.kind.from_host(y, "cpu") if type(y) is np.ndarray else y  # noqa: E731
+        return lambda plan, a, b, y_a, y_b: run(plan, a, b, adopt(y_a), adopt(y_b))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backends, "choose", choose_host)
+        patch.setattr(backends, "prepare", prepare_host)
+        patch.setattr(cuda, "prepare", partial(cuda.prepare, gpu=Host()))
+        try:
+            yield
+        finally:
+            call._task.cache_clear()

@@ -1,0 +1,132 @@
+"""What only a real GPU shows: streams, synchronisation, size, launches."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import fastmix
+
+from .cases import assert_same
+
+pytestmark = pytest.mark.gpu
+BUSY = 200_000_000  # Cycles: long enough for the host to run far ahead.
+
+
+def batch(size=8, shape=(3, 32, 32)):
+    return torch.randn(size, *shape, device="cuda"), torch.arange(size, device="cuda") % 10
+
+
+def expected(mix, x, y, plan):
+    return mix.replace(backend="reference")(
+        torch.as_tensor(x).cpu(), torch.as_tensor(y).cpu(), plan=plan
+    )
+
+
+@pytest.mark.parametrize("size", [8, 3000], ids=["plan by value", "plan uploaded"])
+@pytest.mark.parametrize("labels_on", ["cuda", "cpu"])
+def test_follows_a_side_stream_and_never_waits(size, labels_on):
+    mix = fastmix.Mixup(10, per="sample", backend="cuda")
+    (source, y), stream = batch(size), torch.cuda.Stream()
+    x, y = torch.zeros_like(source), y.to(labels_on)
+    plans = [mix.draw(x.shape) for _ in range(3)]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(2):  # The first round compiles, and fills the allocators' pools.
+            stream.synchronize()
+            results = None
+            x.zero_()
+            torch.cuda._sleep(BUSY)
+            x.copy_(source)
+            results = [mix(x, y, plan=plan) for plan in plans]
+        assert not stream.query()
+    stream.synchronize()
+    for plan, result in zip(plans, results, strict=True):
+        assert_same(result, expected(mix, source, y, plan))
+
+
+@pytest.mark.parametrize("size", [8, 3000])
+def test_cupy_arrays_on_a_cupy_stream(size):
+    import cupy
+
+    normalize = fastmix.Normalize(0.5, 0.25, "float16", channels_last=True)
+    mix = fastmix.Mixup(10, cutmix_alpha=1, per="sample", normalize=normalize)
+    x, y = (cupy.asarray(t.cpu().numpy()) for t in batch(size))
+    plan, stream = mix.draw(x.shape), cupy.cuda.Stream(non_blocking=True)
+    cupy.cuda.Device().synchronize()
+    for mixer in (mix, mix.replace(backend="reference")):
+        with stream:
+            out, targets = mixer(x[:, :, ::-1], y, plan=plan)
+        stream.synchronize()
+        assert isinstance(out, cupy.ndarray) and isinstance(targets, cupy.ndarray)
+        assert out.strides[1] == 2
+        wanted = expected(mix, x.get()[:, :, ::-1].copy(), y.get(), plan)
+        assert_same((out.get(), targets.get()), wanted)
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_batch_past_2_to_the_31_elements(inplace):
+    x = torch.randint(256, (40, 3, 4480, 4480), device="cuda", dtype=torch.uint8)
+    assert x.numel() > 2**31
+    mix = fastmix.Mixup(cutmix_alpha=1, per="sample", seed=0)
+    plan = mix.draw(x.shape)
+    out = mix(x.clone(), plan=plan, inplace=inplace)
+    for i in (0, 35, 36, 39):
+        row = fastmix.Plan([1, 0], plan.lam[i], plan.box[i])
+        wanted = mix.replace(backend="reference")(x[[i, plan.partner[i]]], plan=row)
+        assert torch.equal(out[i], wanted[0])
+
+
+def test_one_launch_and_no_memory_but_the_results():
+    normalize = fastmix.Normalize(0.5, 0.25, torch.bfloat16, channels_last=True)
+    mix = fastmix.Mixup(1000, cutmix_alpha=1, switch_prob=1, normalize=normalize)
+    x, y = batch(256, (3, 64, 64))
+    mix(x, y)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        out, targets = mix(x, y)
+        torch.cuda.synchronize()
+    on_gpu = [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    assert on_gpu == ["mix"]
+    assert torch.cuda.max_memory_allocated() - before <= out.nbytes + targets.nbytes + 2**20
+
+
+@pytest.mark.parametrize("bad", [-1, -100, 10, 2.7])
+def test_bad_id_on_the_gpu_gives_nan_and_a_later_error(bad):
+    mix, (x, y) = fastmix.Mixup(10), batch()
+    wrong = y.to(torch.as_tensor(bad).dtype, copy=True)
+    wrong[5] = bad
+    targets = mix(x, wrong)[1]
+    assert targets[5].isnan().all()
+    with pytest.raises(ValueError, match=rf"earlier batch.*labels\[5\] is {bad}"):
+        mix(x, y)
+    assert mix(x, y)[1].isfinite().all()
+
+
+def test_graph_capture_is_refused():
+    mix, (x, y) = fastmix.Mixup(10), batch()
+    mix(x, y)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.add_(1)
+        with pytest.raises(RuntimeError, match="CUDA graph"):
+            mix(x, y)
+
+
+def test_without_cupy_the_result_is_right_and_one_warning_is_given(tmp_path):
+    script = f"""
+import sys; sys.modules["cupy"] = None
+import warnings; warnings.simplefilter("always")
+import torch, fastmix
+mix = fastmix.Mixup(10, seed=0)
+x = torch.arange(60.0, device="cuda").view(5, 12)
+torch.save([mix(x[:n], torch.arange(n, device="cuda")) for n in (5, 4)], r"{tmp_path}/out.pt")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("without its kernel") == 1
+    assert "pip install" in done.stderr
+    mix, x = fastmix.Mixup(10, seed=0), torch.arange(60.0).view(5, 12)
+    assert_same(torch.load(tmp_path / "out.pt"), [mix(x[:n], np.arange(n)) for n in (5, 4)])
