@@ -51,6 +51,8 @@ WORKLOADS = {
     "uint8 to bfloat16 last": (IMAGES, "uint8", _to("bfloat16", True)),
     "uint8 nhwc to float32": (IMAGES, "uint8", _to("float32")),
     "uint8 nhwc to bfloat16": (IMAGES, "uint8", _to("bfloat16")),
+    "uint8 odd to bfloat16 last": (ODD, "uint8", _to("bfloat16", True)),
+    "uint8 cutmix to bfloat16 last": (IMAGES, "uint8", CUT | _to("bfloat16", True)),
     "video": ((16, 3, 16, 224, 224), "float32", {}),
     "cifar": ((128, 3, 32, 32), "float32", {}),
 }
@@ -86,7 +88,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a word that the workload's name must hold")
     parser.add_argument("--json", type=Path, help="where to write every measurement")
     for field, values in {
-        "threads": [128, 256], "ahead": [2, 4, 8], "run": [3, 7, 15, 31], "group": [8, 32, 512]
+        "threads": [64, 128, 256], "ahead": [2, 4, 8], "run": [3, 7, 15], "group": [8, 512]
     }.items():  # fmt: skip
         parser.add_argument(f"--{field}", type=int, nargs="+", default=values)
     arguments = vars(parser.parse_args())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import backends, drawing, inputs, labels
-from .arrays import NUMPY, Array, Spec, describe
+from .arrays import NUMPY, Array, Samples, Spec, describe
 from .jobs import TargetJob
 from .options import Options
 from .plan import Plan
@@ -124,6 +124,7 @@ class _Task:
                     normalize=normalize,
                     second=second,
                     inplace=inplace,
+                    contiguous=options.contiguous and spec.cls is Samples,
                 )
             )
         sizes = [(job.spec.shape[0], *(job.spec.shape[i] for i in job.cut)) for job in jobs]
@@ -161,8 +162,14 @@ class _Task:
         assert spec is not None and self.targets is not None
         if spec.requires_grad:
             return y  # Float rows, which need no check, and must stay in the graph.
-        y = labels.checked(self.targets, spec.kind.to_host(y))
-        first = self._first
+        first, targets = self._first, self.targets
+        if (
+            not (targets.rows or targets.ids)
+            and spec.dtype == "bfloat16"
+            and spec.device == first.device
+        ):
+            return y  # Only picked from, and NumPy would widen them.
+        y = labels.checked(targets, spec.kind.to_host(y))
         return y if first.device == "cpu" else first.kind.from_host(y, first.device)
 
     def finish(self, y: Array, targets: Any) -> Any:

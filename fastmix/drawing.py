@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from . import walk
 from .options import Options
-from .plan import Plan, share_outside
+from .plan import Plan, as_lam, share_outside
 
 
 @lru_cache(64)
@@ -31,18 +32,19 @@ def draw(
     lonely = size < (1 if second or options.self_pairs else 2)
     if rng is None or lonely or not (options.alpha or options.cutmix_alpha):
         return unmixed(size)
-    count = size if options.per == "sample" else 1
-    skipped = None if options.prob == 1 else rng.random(count) >= options.prob
+    count = size if options.per == "sample" else None
+    skipped = None if options.prob == 1 else np.atleast_1d(rng.random(count) >= options.prob)
     if skipped is not None and skipped.all():
         return unmixed(size)
 
     lam, box = _weights(options, rng, count, extent)
     if options.mirrored:
-        source = np.minimum(np.arange(count), np.arange(count)[::-1])
-        lam, box, skipped = (None if a is None else a[source] for a in (lam, box, skipped))  # type: ignore[assignment]
+        source = np.minimum(np.arange(size), np.arange(size)[::-1])
+        lam = lam[source]
+        box, skipped = (None if rows is None else rows[source] for rows in (box, skipped))
     plan = Plan._of(size, _pairing(options, rng, size), lam, box, extent)
 
-    if options.pairing == "flip" and size % 2 and not second:
+    if size % 2 and options.pairing == "flip" and not second:
         middle = np.arange(size) == size // 2
         skipped = middle if skipped is None else skipped | middle
     return plan if skipped is None or not skipped.any() else _without(plan, skipped)
@@ -57,44 +59,45 @@ def _pairing(options: Options, rng: np.random.Generator, size: int) -> walk.Walk
 
 
 def _weights(
-    options: Options, rng: np.random.Generator, count: int, extent: tuple[int, ...]
+    options: Options, rng: np.random.Generator, count: int | None, extent: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """`count` values of lam, and their boxes if any of them cuts."""
-    cuts = None
-    if options.alpha and options.cutmix_alpha:
+    """lam and the boxes, if any row cuts.
+
+    With `count` None these lines work on Python numbers, which is ten times quicker than on arrays
+    of one element. Hence products with 0 or 1 in place of `np.where`.
+    """
+    cuts: Any = options.cutmix_alpha > 0
+    if cuts and options.alpha:
         cuts = rng.random(count) < options.switch_prob
-    if not options.cutmix_alpha or (cuts is not None and not cuts.any()):
-        return rng.beta(options.alpha, options.alpha, count).astype(np.float32), None
+    blended = 1 if cuts is True else rng.beta(options.alpha, options.alpha, count)
+    if cuts is False:
+        return as_lam(blended), None
 
     drawn = rng.beta(options.cutmix_alpha, options.cutmix_alpha, count)
-    box = _boxes(options, rng, drawn, extent)
-    lam = share_outside(box, extent)
+    ranges = [
+        _range(options, rng, count, size, (1 - drawn) ** (1 / len(extent))) for size in extent
+    ]
+    lam = share_outside([stop - start for start, stop in ranges], extent)
     if not options.correct_lam and options.cutmix_minmax is None:
-        lam = np.where(lam < 1, drawn.astype(np.float32), lam)
-    if cuts is not None and not cuts.all():
-        blends = ~cuts
-        lam[blends] = rng.beta(options.alpha, options.alpha, int(blends.sum()))
-        box[blends] = 0
-    return lam, box
+        lam = (lam < 1) * drawn + (lam == 1)
+    box = np.array([(start * cuts, stop * cuts) for start, stop in ranges], np.int32)
+    box = box[None] if count is None else np.ascontiguousarray(box.transpose(2, 0, 1))
+    return as_lam(cuts * lam + (1 - cuts) * blended), box
 
 
-def _boxes(
-    options: Options, rng: np.random.Generator, lam: np.ndarray, extent: tuple[int, ...]
-) -> np.ndarray:
-    sizes = np.array(extent)
-    place = rng.random((len(lam), len(extent)))
-    if options.cutmix_minmax is None:
-        # The volume is 1 - lam of the sample's, around a uniform centre, before clipping.
-        side = (sizes * (1 - lam[:, None]) ** (1 / len(extent))).astype(np.int32)
-        start = (place * sizes).astype(np.int32) - side // 2
+def _range(
+    options: Options, rng: np.random.Generator, count: int | None, size: int, share: Any
+) -> tuple[Any, Any]:
+    """A box's start and stop on one axis."""
+    if options.cutmix_minmax is None:  # Around a uniform centre, and then clipped.
+        side = size * share // 1
+        start = size * rng.random(count) // 1 - side // 2
     else:
-        least, most = (np.floor(sizes * share) for share in options.cutmix_minmax)
-        side = (least + rng.random(place.shape) * (most - least)).astype(np.int32)
-        start = (place * (sizes - side + 1)).astype(np.int32)
-    box = np.empty((*place.shape, 2), np.int32)
-    box[..., 0] = np.maximum(start, 0)
-    box[..., 1] = np.minimum(start + side, sizes)
-    return box
+        least, most = (size * limit // 1 for limit in options.cutmix_minmax)
+        side = least + (most - least) * rng.random(count) // 1
+        start = (size - side + 1) * rng.random(count) // 1
+    over = start + side - size
+    return start * (start > 0), size + over * (over < 0)
 
 
 def _without(plan: Plan, skipped: np.ndarray) -> Plan:

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import layout as layouts
 from .arrays import FLOATS, ITEMSIZE, Array, Spec, describe
+from .arrays.strides import memory_order, overlaps_itself
 from .jobs import InputJob
 from .normalize import Normalize
 
@@ -47,6 +48,7 @@ def make_job(
     normalize: Normalize | None = None,
     second: bool = False,
     inplace: bool = False,
+    contiguous: bool = False,
 ) -> InputJob:
     if not spec.shape:
         raise ValueError(f"{name} must have a batch axis, got a scalar; stack the samples")
@@ -57,8 +59,12 @@ def make_job(
     letters = layouts.resolve(layout, spec.shape, name) if cuts or normalize else ""
     cut = layouts.cut_axes(letters) if cuts else ()
     axes = tuple(range(len(spec.shape)))
+    if normalize is None and contiguous and memory_order(spec) != axes:
+        # A change of layout is a normalisation that leaves the values as they are.
+        one, zero = (np.full(spec.shape[1], value, np.float32) for value in (1.0, -0.0))
+        return InputJob(spec, axes, axes, spec.dtype, cut, second, False, 1, one, zero)
     if normalize is None:
-        return InputJob(spec, _memory_order(spec), axes, spec.dtype, cut, second, inplace)
+        return InputJob(spec, memory_order(spec), axes, spec.dtype, cut, second, inplace)
 
     if not spec.kind.has_dtype(normalize.dtype):
         raise TypeError(
@@ -75,15 +81,6 @@ def make_job(
     return InputJob(spec, order, axes, normalize.dtype, cut, second, False, channel, scale, shift)
 
 
-def _memory_order(spec: Spec) -> tuple[int, ...]:
-    """The input's own order, so that channels-last stays so. Axes with no say keep their place."""
-    order = list(range(len(spec.shape)))
-    free = [axis for axis in order[1:] if spec.shape[axis] > 1 and spec.strides[axis]]
-    for place, axis in zip(free, sorted(free, key=lambda i: -abs(spec.strides[i])), strict=True):
-        order[place] = axis
-    return tuple(order)
-
-
 def _check_writable(spec: Spec, name: str, normalize: Normalize | None) -> None:
     reason = ""
     if normalize is not None:
@@ -92,19 +89,10 @@ def _check_writable(spec: Spec, name: str, normalize: Normalize | None) -> None:
         reason = "it requires grad"
     elif not spec.writable:
         reason = "it is read-only"
-    elif _overlaps_itself(spec):
+    elif overlaps_itself(spec):
         reason = f"its elements share memory (shape {spec.shape}, strides {spec.strides} bytes)"
     if reason:
         raise ValueError(f"{name} cannot be mixed in place: {reason}; drop inplace=True")
-
-
-def _overlaps_itself(spec: Spec) -> bool:
-    reach = ITEMSIZE[spec.dtype]
-    for stride, size in sorted(zip(map(abs, spec.strides), spec.shape, strict=True)):
-        if size > 1 and stride < reach:
-            return 0 not in spec.shape
-        reach += stride * (size - 1)
-    return False
 
 
 def check_apart(written: Sequence[Array], read: Sequence[Array]) -> None:
@@ -130,3 +118,10 @@ def _footprint(array: Array) -> tuple[str, np.ndarray]:
         "strides": spec.strides,
     }
     return spec.device, np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def unlike_samples(index: int, found: object, first: object) -> ValueError:
+    return ValueError(
+        f"sample {index} is {found}, but sample 0 is {first}; "
+        "resize, pad or convert all samples to one shape and dtype before mixing"
+    )

@@ -11,20 +11,12 @@ from typing import Any
 import numpy as np
 
 from .arrays import ITEMSIZE, Array, Spec
+from .arrays.strides import dense_strides
 from .plan import Plan
 
 # (plan, inputs, second batch, labels, second batch's labels) -> (mixed inputs, targets).
 # Without a second batch, the first is passed twice.
 Runner = Callable[[Plan, Array, Array, Array, Array], tuple[Array, Any]]
-
-
-def dense_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:
-    """Strides that leave no gaps, with the axes in `order`, slowest first."""
-    strides = [0] * len(shape)
-    for axis in reversed(order):
-        strides[axis] = itemsize
-        itemsize *= max(shape[axis], 1)
-    return tuple(strides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +42,14 @@ class InputJob:
     def steps(self) -> tuple[int, ...]:
         """Each axis's stride in the result, in elements."""
         return dense_strides(self.spec.shape, self.order, 1)
+
+    @cached_property
+    def channel_orders(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The result's order with the channels in planes, and with them side by side."""
+        if self.channel is None:
+            return self.order, self.order
+        rest = [axis for axis in self.order[1:] if axis != self.channel]
+        return (0, self.channel, *rest), (0, *rest, self.channel)
 
     def is_dense(self, order: Sequence[int]) -> bool:
         """Whether each input sample lies without gaps, with its axes in `order`."""

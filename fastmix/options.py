@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from . import checks, layout
 from .normalize import Normalize
@@ -25,15 +27,16 @@ class Options:
     multi_label: bool = False
     ignore_index: int | None = None
     targets: str = "blend"
-    layout: str | tuple[str, ...] | None = None
+    layout: str | tuple[str | None, ...] | None = None
     normalize: Normalize | None = None
     backend: str = "auto"
 
-    # Draws that only the drop-ins ask for.
+    # What only the drop-ins ask for.
     cutmix_minmax: tuple[float, float] | None = None  # A box's side, as a share of the image's.
     correct_lam: bool = True  # False: the labels get the drawn lam, not the pasted share.
     mirrored: bool = False  # Samples i and B-1-i share one draw.
     self_pairs: bool = False  # "shuffle" is a plain permutation.
+    contiguous: bool = False  # Samples are stacked in the order of their axes, not of their memory.
 
     def __post_init__(self) -> None:
         checked = vars(self)
@@ -47,7 +50,7 @@ class Options:
         checks.choice("targets", self.targets, "blend", "union", "nearest", "pair")
         checks.choice("backend", self.backend, "auto", "cuda", "numba", "reference")
         if isinstance(self.layout, tuple | list):
-            checked["layout"] = tuple(map(layout.check, self.layout))
+            checked["layout"] = tuple(each and layout.check(each) for each in self.layout)
         elif self.layout is not None:
             layout.check(self.layout)
         if not isinstance(self.normalize, Normalize | None):
@@ -80,6 +83,14 @@ class Options:
         if self.ignore_index is not None and self.num_classes is None:
             raise ValueError(f"ignore_index={self.ignore_index} needs num_classes")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Options travel with each batch from a worker, and must stay one cache key.
+        return _interned, (tuple(vars(self).items()),)
+
+    def changed(self, **changes: Any) -> Options:
+        """These options with changes. Equal results are one object, and so one cache key."""
+        return _interned(tuple((vars(self) | changes).items()))
+
     def layouts(self, count: int) -> tuple[str | None, ...]:
         """A layout for each of `count` inputs."""
         if not isinstance(self.layout, tuple):
@@ -90,3 +101,8 @@ class Options:
                 "give one layout for all, or one for each"
             )
         return self.layout
+
+
+@lru_cache(256)
+def _interned(fields: tuple[tuple[str, Any], ...]) -> Options:
+    return Options(**dict(fields))

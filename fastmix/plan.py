@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,9 @@ class Plan:
             )
         rows = max(len(self._box), len(self._lam))
         box = np.clip(self._box, 0, np.array(extent, np.int32)[:, None])
-        share = np.broadcast_to(share_outside(box, extent), rows)
+        share = np.broadcast_to(
+            as_lam(share_outside((box[..., 1] - box[..., 0]).T * 1.0, extent)), rows
+        )
         pastes = np.broadcast_to(has_box(self._box) | np.isnan(self._lam), rows)
         wrong = pastes & (np.abs(self._lam - share) > _SHARE_TOLERANCE)
         if wrong.any():
@@ -137,14 +140,19 @@ class Plan:
         return Plan._of(size, self.partner, np.where(pastes, share, self._lam), box, extent)
 
 
-def has_box(box: np.ndarray) -> np.ndarray:
+def has_box(box: np.ndarray) -> Array:
     """Which rows paste."""
-    return (box[..., 1] > box[..., 0]).all(axis=1)  # type: ignore[no-any-return]
+    return (box[..., 1] > box[..., 0]).all(axis=1)
 
 
-def share_outside(box: np.ndarray, extent: tuple[int, ...]) -> np.ndarray:
-    inside = (box[..., 1] - box[..., 0]).prod(axis=1, dtype=np.int64)
-    return (1 - inside / max(math.prod(extent), 1)).astype(np.float32)  # type: ignore[no-any-return]
+def share_outside(sides: Iterable[Any], extent: tuple[int, ...]) -> Any:
+    """Of a box with these sides: floats, or float64 arrays for many boxes."""
+    return 1 - math.prod(sides) / max(math.prod(extent), 1)
+
+
+def as_lam(values: Any) -> np.ndarray:
+    """float32, of rank 1. A GPU takes a denormal for 0, so it is made 0 for every backend."""
+    return np.array(values * (values > 2**-64), np.float32, ndmin=1)
 
 
 def _numbers(name: str, values: Any, kinds: str, noun: str) -> np.ndarray:
@@ -156,7 +164,7 @@ def _numbers(name: str, values: Any, kinds: str, noun: str) -> np.ndarray:
     return array
 
 
-def _refuse_rows(name: str, values: np.ndarray, bad: np.ndarray, allowed: str) -> None:
+def _refuse_rows(name: str, values: np.ndarray, bad: Array, allowed: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise ValueError(f"{name}[{row}] must be {allowed}, got {values[row].tolist()}")
@@ -168,7 +176,7 @@ def _checked_lam(lam: Any, size: int) -> np.ndarray:
         raise ValueError(f"lam must be a number or have shape ({size},), got shape {array.shape}")
     array = array.reshape(-1)
     _refuse_rows("lam", array, ~((array >= 0) & (array <= 1)), "from 0 to 1")
-    return array.astype(np.float32)
+    return as_lam(array)
 
 
 def _checked_box(box: Any, size: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 
 constexpr int MAX_RANK = 6;
 constexpr int MAX_CUTS = 3;
-constexpr int NEAR_WORDS = 896;  // What is left of the 4 KiB that every driver takes by value.
 
 // Division of 0 <= n < 2^31 by a constant, as a multiplication and a shift.
 struct Divisor {
@@ -34,13 +33,13 @@ struct Args {
   const char *a, *b;  // The batch, and the batch that partners come from.
   char* targets;
   float* lam_out;
-  const int* far;  // The table, if it does not fit in `near`; then FAR is 1.
+  const int* far;  // The table, if it does not fit in `near`; then NEAR_WORDS is 0.
   Labels labels[2];
 
   // Inputs.
   long long stride_out, stride_in;  // From sample to sample, in bytes.
   const float* constants;           // Scale and shift of each channel.
-  int size;                         // Elements in a sample.
+  int size;                         // Elements in a sample; pixels for a `Transposed` reader.
   int packs, margin;                // See `mix_inputs`.
   int rank;                         // The axes below map a result element to its input offset.
   Divisor sizes[MAX_RANK];          // Fastest first.
@@ -68,13 +67,11 @@ struct Args {
   // The table: the walk's steps, then the starts of its parts, lam and boxes.
   int rows;  // Steps, less one.
   int starts_at, lam_at, lam_step, box_at, box_step;
-  int near[NEAR_WORDS];
+  int near[NEAR_WORDS ? NEAR_WORDS : 2];
 
-  __device__ int word(int index) const { return FAR ? far[index] : near[index]; }
+  __device__ int word(int index) const { return NEAR_WORDS ? near[index] : far[index]; }
   __device__ float lam(int sample) const { return __int_as_float(word(lam_at + sample * lam_step)); }
 };
-
-static_assert(sizeof(Args) <= 4096, "more than a launch takes by value");
 
 // A step holds ~i where a chain starts at sample i.
 __device__ inline int sample_of(int step) { return step < 0 ? ~step : step; }

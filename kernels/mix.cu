@@ -11,11 +11,12 @@
 #define IN uint8
 #define OUT bfloat16
 #define READER Aligned
+#define CHANNELS 0  // For a reader that transposes.
 #define NORMALIZE 1
 #define CUTS 1
 #define INPLACE 0
-#define FAR 0
-#define THREADS 256
+#define NEAR_WORDS 896
+#define THREADS 128
 #define AHEAD 4  // Samples that a thread has on their way at once.
 #endif
 
@@ -37,22 +38,20 @@ struct Row {
 template <int V, class Reader>
 struct Column {
   using Wide = typename IN::Wide;
+  using Read = Pack<IN, V * Reader::PACKS>;
   const Args& args;
-  char* const out;
+  const int element;
   const Reader reader;
   const Place<V> place;
-  float scale[V], shift[V];
+  float scale[Reader::SCALES], shift[Reader::SCALES];
 
   __device__ Column(const Args& args, int element)
-      : args(args),
-        out(args.out + (long long)element * OUT::SIZE),
-        reader(args, element),
-        place(args, element) {
+      : args(args), element(element), reader(args, element), place(args, element) {
     if constexpr (NORMALIZE) {
 #pragma unroll
-      for (int e = 0; e < V; e++) {
-        const int channel = args.channel.coordinate(element + e);
-        scale[e] = args.constants[2 * channel], shift[e] = args.constants[2 * channel + 1];
+      for (int s = 0; s < Reader::SCALES; s++) {
+        const float* constants = args.constants + 2 * Reader::channel(args, element, s);
+        scale[s] = constants[0], shift[s] = constants[1];
       }
     }
   }
@@ -73,28 +72,33 @@ struct Column {
     return {sample, w, taken | Row::WRITES | own | (taken ? Row::USES_PARTNER : 0)};
   }
 
-  template <class Value>
-  __device__ Pack<OUT, V> convert(Value m) const {
-    return Pack<OUT, V>::of([&](int e) -> Wide {
-      if constexpr (NORMALIZE) return m(e) * scale[e] + shift[e];
-      return m(e);
-    });
+  __device__ char* target(const Row& row, int pack) const {
+    return args.out + Reader::target(args, element, pack) * OUT::SIZE + row.sample * args.stride_out;
   }
 
-  __device__ void write(const Row& row, const Pack<IN, V>& own, const Pack<IN, V>& lent) const {
-    Pack<OUT, V> result;
+  // `m(e)` is the mixed value of the e-th element read.
+  template <class Value>
+  __device__ void convert(const Row& row, Value m) const {
+#pragma unroll
+    for (int pack = 0; pack < Reader::PACKS; pack++) {
+      Pack<OUT, V>::of([&](int e) -> Wide {
+        const int n = pack * V + e, s = Reader::scale(n);
+        return NORMALIZE ? m(Reader::source(n)) * scale[s] + shift[s] : m(n);
+      }).store(target(row, pack));
+    }
+  }
+
+  __device__ void write(const Row& row, const Read& own, const Read& lent) const {
     if (row.does & Row::BLENDS) {
       const Wide w = row.w, v = 1 - row.w;
-      result = convert([&](int e) { return w * own.get(e) + v * lent.get(e); });
-    } else {
-      const Pack<IN, V> pasted = CUTS ? own.splice(lent, row.does) : row.does & 1 ? lent : own;
-#if NORMALIZE
-      result = convert([&](int e) { return pasted.get(e); });
-#else
-      result = pasted;
-#endif
+      return convert(row, [&](int e) { return w * own.get(e) + v * lent.get(e); });
     }
-    result.store(out + row.sample * args.stride_out);
+    const Read pasted = CUTS ? own.splice(lent, Reader::spread(row.does)) : row.does & 1 ? lent : own;
+    if constexpr (NORMALIZE) {
+      convert(row, [&](int e) { return pasted.get(e); });
+    } else {
+      pasted.store(target(row, 0));
+    }
   }
 
   // Steps `begin` to `end`, both included.
@@ -102,7 +106,7 @@ struct Column {
     const bool alike = !(args.lam_step | args.box_step);  // One draw for the whole batch.
     const Row usual = row(0);
     if (alike && !usual.does) return;
-    Pack<IN, V> own = {}, head = {};
+    Read own = {}, head = {};
     int head_step = -1;  // In place, the first sample is overwritten before its last use.
     int step = args.word(begin);
     Row rows[AHEAD + 1];
@@ -127,7 +131,7 @@ struct Column {
       }
 #pragma unroll
       for (int u = 0; u < AHEAD; u++) {
-        const Pack<IN, V> lent = is_head[u] ? head : Reader::settle(fetched[u]);
+        const Read lent = is_head[u] ? head : Reader::settle(fetched[u]);
         if (INPLACE && u == 0 && k == begin) head = lent;
         if (rows[u].does & Row::WRITES) write(rows[u], own, lent);
         own = lent;

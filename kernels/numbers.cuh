@@ -3,7 +3,7 @@
 #pragma once
 
 template <int N>
-struct alignas(N >= 4 ? 16 : 4 * N) Words {
+struct alignas(N % 2 ? 4 : N % 4 ? 8 : 16) Words {
   unsigned at[N];
 };
 

@@ -146,7 +146,7 @@ def cases(draw, dtypes=BLENDED):
             "rows float16",
             "rows int64",
             "rows float64",
-        ),  # fmt: skip
+        ),
         pick("drawn", "drawn", "permutation", "any"),
         pick(False, False, True),
         mode == "inplace",

@@ -30,28 +30,30 @@ def build(variant):
          *variant.flags(), Path(__file__).with_name("host.cpp"), "-o", library],
         check=True,
     )  # fmt: skip
-    loaded = ctypes.CDLL(str(library))
-    assert loaded.size_of_args() == args.ARGS.itemsize
-    return loaded
+    return ctypes.CDLL(str(library))
 
 
 class Host:
     """Takes the place of `runtime.Gpu`."""
 
-    fault = np.zeros(1, args.FAULT)
+    index, near_words, fault = 0, args.NEAR_WORDS[-1], np.zeros(1, args.FAULT)
 
     def enter(self, function, *arguments):
         return function(*arguments)
 
-    def stream(self):
+    def current_device(self):
         return 0
+
+    def current_stream(self, index):
+        return 0, False
 
     def constant(self, values):
         return values, values.ctypes.data
 
-    def kernel(self, variant):
-        launch = build(variant).launch
-        return lambda blocks, argument, stream: launch(blocks, argument.tobytes())
+    def kernel(self, call):
+        library = build(call.variant)
+        assert library.size_of_args() == call.argument.nbytes
+        return lambda stream: library.launch(call.blocks, call.argument.tobytes())
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def test_agrees_with_reference(backend, dtype):
 
 
 @pytest.mark.parametrize(
-    "shape", [(6, 3, 299, 101), (1500, 3, 4, 4), (5, 3, 256, 160)], ids=["odd", "many", "tiles"]
+    "shape", [(6, 3, 299, 101), (900, 3, 4, 8), (5, 3, 256, 160)], ids=["odd", "many", "tiles"]
 )
 @pytest.mark.parametrize("mode", ["plain", "inplace", "to planes", "from planes"])
 def test_batches_of_many_blocks(backend, shape, mode):
@@ -59,3 +59,16 @@ def test_every_value_is_converted_and_rounded_alike(backend, dtype):
     plan = fastmix.Plan([1, 2, 0, 0], [0.5, 0.3, 0.999, 0.1])
     got = fastmix.Mixup(backend=backend.name)(x.to(backend.device), plan=plan)
     assert_same(got, fastmix.Mixup(backend="reference")(x, plan=plan))
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("to_planes", [False, True])
+def test_pixels_change_layout(backend, channels, dtype, to_planes):
+    x = values((24, channels, 12, 10), "uint8", np.random.default_rng(0))
+    if to_planes:
+        x = x.contiguous(memory_format=torch.channels_last)
+    normalize = fastmix.Normalize(np.linspace(0, 1, channels), 0.3, dtype, not to_planes)
+    mix = fastmix.Mixup(cutmix_alpha=1, per="sample", prob=0.9, normalize=normalize, seed=0)
+    got = mix.replace(backend=backend.name)(x.to(backend.device))
+    assert_same(got, mix.replace(backend="reference")(x))

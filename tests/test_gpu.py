@@ -25,7 +25,7 @@ def expected(mix, x, y, plan):
     )
 
 
-@pytest.mark.parametrize("size", [8, 3000], ids=["plan by value", "plan uploaded"])
+@pytest.mark.parametrize("size", [8, 5000], ids=["plan by value", "plan uploaded"])
 @pytest.mark.parametrize("labels_on", ["cuda", "cpu"])
 def test_follows_a_side_stream_and_never_waits(size, labels_on):
     mix = fastmix.Mixup(10, per="sample", backend="cuda")
@@ -47,7 +47,7 @@ def test_follows_a_side_stream_and_never_waits(size, labels_on):
         assert_same(result, expected(mix, source, y, plan))
 
 
-@pytest.mark.parametrize("size", [8, 3000])
+@pytest.mark.parametrize("size", [8, 5000])
 def test_cupy_arrays_on_a_cupy_stream(size):
     import cupy
 
@@ -126,7 +126,7 @@ torch.save([mix(x[:n], torch.arange(n, device="cuda")) for n in (5, 4)], r"{tmp_
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("without its kernel") == 1
+    assert done.stderr.count("RuntimeWarning") == 1
     assert "pip install" in done.stderr
     mix, x = fastmix.Mixup(10, seed=0), torch.arange(60.0).view(5, 12)
     assert_same(torch.load(tmp_path / "out.pt"), [mix(x[:n], np.arange(n)) for n in (5, 4)])

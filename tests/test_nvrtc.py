@@ -9,7 +9,7 @@ import pytest
 import triton
 from cuda.bindings import nvrtc
 
-from fastmix.backends.cuda import launch, source
+from fastmix.backends.cuda import args, launch, source
 from fastmix.inputs import BLENDED
 
 
@@ -30,13 +30,20 @@ def compiled(variant, architecture):
 
 
 def variants(dtype):
-    readers, either = ("Aligned", "Shifted", "Gathered"), (False, True)
-    for reader, cuts, far in itertools.product(readers, either, either):
-        yield launch.variant(dtype, dtype, reader, False, cuts, False, far)
-        if reader == "Aligned":
-            yield launch.variant(dtype, dtype, reader, False, cuts, True, far)
-        for result in ("float32", "float16", "bfloat16"):
-            yield launch.variant(dtype, result, reader, True, cuts, False, far)
+    """All that a launch can ask for. The larger table changes no code, so it is compiled once."""
+    results, (near, larger) = ("float32", "float16", "bfloat16"), args.NEAR_WORDS
+    threads, ahead = launch.Tuning.threads, launch.Tuning.ahead
+    readers = [("Aligned", 0), ("Shifted", 0), ("Gathered", 0)]
+    transposing = itertools.product(("ToPlanes", "FromPlanes"), launch.TRANSPOSED_CHANNELS)
+    normalizing = [*readers, *(transposing if dtype == "uint8" else ())]
+    yield launch.Variant(dtype, dtype, "Aligned", 0, 0, 0, 0, larger, threads, ahead)
+    for cuts, words in itertools.product((0, 1), (near, 0)):
+        for reader in readers:
+            yield launch.Variant(dtype, dtype, *reader, 0, cuts, 0, words, threads, ahead)
+        for deep in (ahead, launch.tuning_for("Aligned", 1, 1000).ahead):
+            yield launch.Variant(dtype, dtype, "Aligned", 0, 0, cuts, 1, words, threads, deep)
+        for result, reader in itertools.product(results, normalizing):
+            yield launch.Variant(dtype, result, *reader, 1, cuts, 0, words, threads, ahead)
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_100"])
@@ -54,9 +61,7 @@ def test_compiles_without_spills(dtype, architecture):
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_accesses_are_16_bytes_wide(dtype, tmp_path):
     cubin = tmp_path / "mix.cubin"
-    cubin.write_bytes(
-        compiled(launch.variant(dtype, dtype, "Aligned", False, False, False, False), "sm_90")[1]
-    )
+    cubin.write_bytes(compiled(next(variants(dtype)), "sm_90")[1])
     cuobjdump = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
     code = subprocess.run(
         [cuobjdump, "-sass", cubin], capture_output=True, text=True, check=True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,10 @@ class Kind:
         """A key, quick to make, that is equal for arrays of equal spec."""
         return type(x), x.dtype, x.shape, x.strides, x.flags.writeable
 
+    def all_alike(self, arrays: Sequence[Array]) -> bool:
+        """Whether arrays of one class are read the same way. It runs for every sample."""
+        return len(set(map(attrgetter("dtype", "shape", "strides"), arrays))) == 1
+
     def spec(self, x: Array) -> Spec:
         opaque = "" if x.dtype.isnative else "its bytes are swapped"
         writable = x.flags.writeable
@@ -66,7 +71,7 @@ class Kind:
         self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
     ) -> Callable[[], Array]:
         """A function that makes an uninitialised dense array with these byte strides."""
-        return partial(np.ndarray, shape, np.dtype(dtype), strides=strides)
+        return partial(self.xp.ndarray, shape, np.dtype(dtype), strides=strides)
 
     def has_dtype(self, dtype: str) -> bool:
         return dtype in np.sctypeDict  # bfloat16 is there once ml_dtypes is imported.

@@ -34,7 +34,7 @@ class CupyKind(Kind):
         return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
 
     def to_host(self, x: Array) -> np.ndarray:
-        return x.get()  # type: ignore[no-any-return]
+        return x.get()
 
     def stream(self, gpu: int) -> tuple[int, bool]:
         stream = cupy.cuda.get_current_stream(gpu)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .base import Array, Kind, Spec
+from .base import ITEMSIZE, NUMPY, Array, Kind, Spec
+from .strides import dense_strides, memory_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +24,13 @@ class Samples:
         return np.fromiter(map(self.spec.kind.address, self.items), np.int64, len(self.items))
 
     def stack(self) -> Array:
-        batch = self.spec.kind.xp.stack(list(self.items))
-        if isinstance(batch, np.ndarray):
-            return self.result.from_host(batch.astype(self.spec.dtype, copy=False), "cpu")
+        """The batch, with the samples' axes in the same order in memory."""
+        spec = SamplesKind().spec(self)
+        strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])
+        batch = self.result.allocator(spec.shape, strides, spec.dtype, "cpu")()
+        target = self.result.to_host(batch) if self.spec.kind is NUMPY else batch
+        for index, item in enumerate(self.items):
+            target[index] = item
         return batch
 
 

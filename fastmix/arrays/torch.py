@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ class TorchKind(Kind):
         dual = forward_ad._current_level >= 0
         return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, dual, x.is_neg()
 
+    def all_alike(self, arrays: Sequence[Array]) -> bool:
+        facts = attrgetter("dtype", "shape", "is_cpu", "requires_grad")
+        checks = facts, torch.Tensor.stride, torch.Tensor.is_neg
+        return all(len(set(map(check, arrays))) == 1 for check in checks)
+
     def spec(self, x: Array) -> Spec:
         cls, dtype, shape, strides, device, tracked, dual, negated = self.signature(x)
         opaque = ""
@@ -47,18 +53,20 @@ class TorchKind(Kind):
     def allocator(
         self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
     ) -> Callable[[], Array]:
-        native, size = getattr(torch, dtype), math.prod(shape) * ITEMSIZE[dtype]
-        steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
+        size = math.prod(shape) * ITEMSIZE[dtype]
         if device != "cpu" or size < _HUGE_BYTES:
-            return partial(
-                torch.empty_strided, shape, steps, dtype=native, device=torch.device(device)
-            )
+            steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
+            place = {"dtype": getattr(torch, dtype), "device": torch.device(device)}
+            return partial(torch.empty_strided, shape, steps, **place)
+        return lambda: self.over(
+            torch.from_numpy(np.empty(size, np.uint8)).untyped_storage(), shape, strides, dtype
+        )
 
-        def allocate() -> Array:
-            storage = torch.from_numpy(np.empty(size, np.uint8)).untyped_storage()
-            return torch.empty(0, dtype=native, device="cpu").set_(storage, 0, shape, steps)
-
-        return allocate
+    def over(self, storage: Any, shape: Sequence[int], strides: Sequence[int], dtype: str) -> Array:
+        """A tensor over host memory."""
+        steps = [stride // ITEMSIZE[dtype] for stride in strides]
+        empty = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
+        return empty.set_(storage, 0, shape, steps)
 
     def has_dtype(self, dtype: str) -> bool:
         return True
@@ -81,7 +89,7 @@ class TorchKind(Kind):
     def to_host(self, x: Array) -> np.ndarray:
         if x.dtype is torch.bfloat16:
             x = x.float()
-        return x.numpy(force=x.requires_grad or not x.is_cpu)  # type: ignore[no-any-return]
+        return x.numpy(force=x.requires_grad or not x.is_cpu)
 
     def mark_written(self, x: Array) -> None:
         torch.autograd.graph.increment_version(x)

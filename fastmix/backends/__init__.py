@@ -15,7 +15,9 @@ from functools import cache
 from typing import Any
 
 from ..arrays import ITEMSIZE, Array, Samples, Spec, describe
-from ..jobs import InputJob, Runner, TargetJob, dense_strides
+from ..arrays.strides import dense_strides
+from ..jobs import InputJob, Runner, TargetJob
+from ..options import Options
 from ..plan import Plan
 from . import availability, reference
 
@@ -62,6 +64,12 @@ def _unfit(name: str, job: InputJob, other: Spec) -> str:
     ):
         return "this processor has no float16 conversion"
     return spec.opaque or other.opaque
+
+
+def warm_up(options: Options) -> None:
+    """Load the CPU backend now, so that forked workers inherit it and do not each load it."""
+    if options.backend in ("auto", "numba") and not availability.why_not("numba"):
+        importlib.import_module(f"{__name__}.numba").warm_up()
 
 
 def checks_labels(name: str, spec: Spec, labels: Sequence[Spec]) -> bool:

@@ -21,7 +21,7 @@ def with_gradient(run: Runner, backend: str, job: InputJob) -> Runner:
         with torch.no_grad():
             out, targets = run(plan, a, b, y_a, y_b)
         # In a tuple, `out` is no input of the node, and so comes back as itself and not as a view.
-        return _Mixed.apply(a, b if job.second else None, (out, backend, job, plan)), targets  # type: ignore[no-untyped-call]
+        return _Mixed.apply(a, b if job.second else None, (out, backend, job, plan)), targets
 
     return tracked
 
@@ -33,7 +33,7 @@ class _Mixed(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Array) -> tuple[Array, Array, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Array) -> tuple[Array, Array, None]:
         job, plan = ctx.job, ctx.plan
         inverse = None if job.second else _inverse(plan)
         if inverse is not None:

@@ -21,7 +21,9 @@ def mix_inputs(job: InputJob, plan: Plan, a: Array, b: Array) -> Array:
     m = blend(spec, weights(job, plan), a, b)
     if job.scale is not None and job.shift is not None:
         scale, shift = (_along(spec, job.channel or 0, c) for c in (job.scale, job.shift))
-        m = kind.cast(m * scale + shift, "float32")
+        m = m * scale + shift
+    if job.dtype != "float64":
+        m = kind.cast(m, "float32")
     if job.dtype not in FLOATS:
         m = kind.xp.round(m)  # To nearest, ties to even.
     return kind.permute(kind.cast(m, job.dtype), job.axes)

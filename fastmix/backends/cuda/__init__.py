@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
 from ... import labels
 from ...arrays import ITEMSIZE, Array, Spec, describe
-from ...jobs import InputJob, Runner, TargetJob, dense_strides
+from ...arrays.strides import dense_strides
+from ...jobs import InputJob, Runner, TargetJob
 from ...plan import Plan
 from . import launch
 from .args import LABEL_TYPES, PER_CALL
@@ -28,6 +30,7 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
 
         gpu = Gpu(spec)
     allocate, address, fault = job.allocator(), kind.address, gpu.fault
+    current_device, current_stream = gpu.current_device, gpu.current_stream
     reported = memoryview(fault.view(np.int32))
     regroup, pack = launch.needs_regrouping(job), launch.pack_size(job)
     constants = None, 0
@@ -35,9 +38,9 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         constants = gpu.enter(gpu.constant, np.stack([job.scale, job.shift], axis=1))
 
     @lru_cache(64)
-    def launcher(*shape: Any) -> tuple[launch.Launch, Callable[[int, np.ndarray, int], None]]:
-        made = launch.Launch(job, targets, constants[1], fault.ctypes.data, *shape)
-        return made, gpu.kernel(made.variant)
+    def launcher(thread: int, *form: Any) -> tuple[launch.Launch, Callable[[int], None]]:
+        made = launch.Launch(job, targets, constants[1], fault.ctypes.data, gpu.near_words, *form)
+        return made, gpu.kernel(made)
 
     @lru_cache(8)
     def label_form(y: Spec) -> _LabelForm:
@@ -45,7 +48,14 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         return _LabelForm(targets, y)
 
     def run(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        stream = gpu.stream()
+        if current_device() != gpu.index:
+            return gpu.enter(run, plan, a, b, y_a, y_b)
+        stream, capturing = current_stream(gpu.index)
+        if capturing:
+            raise RuntimeError(
+                "a CUDA graph is being captured, and would replay this one plan for good; "
+                "mix outside the graph and copy the result into its input"
+            )
         if reported[0]:
             _raise_fault(fault)
         out = a if inplace else allocate()
@@ -53,23 +63,25 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         at_b = address(b) if second else at_a
 
         made: Any = None
-        width, at_targets, at_lam, label_words = 0, 0, 0, (0, 0, 0, 0)
+        width = at_targets = at_lam = at_y_a = at_y_b = type_a = type_b = 0
         if targets is not None:
-            form = form_b = label_form(describe(y_a, "labels"))
+            form = label_form(describe(y_a, "labels"))
+            y_a = y_a if form.is_dense else form.dense(y_a)
+            at_y_a = at_y_b = address(y_a)
+            type_a = type_b = form.code
             if second:
-                form_b = label_form(describe(y_b, "labels"))
-            y_a = form.dense(y_a)
-            y_b = form_b.dense(y_b) if second else y_a
-            label_words = address(y_a), form.code, address(y_b), form_b.code
-            made, width = form_b.allocate(), form_b.width
+                form = label_form(describe(y_b, "labels"))
+                y_b = y_b if form.is_dense else form.dense(y_b)
+                at_y_b, type_b = address(y_b), form.code
+            made, width = form.allocate(), form.width
+            at_targets = address(made)
             if form.allocate_lam is not None:
                 made = made, form.allocate_lam()
-                at_targets, at_lam = map(address, made)
-            else:
-                at_targets = address(made)
+                at_lam = address(made[1])
 
         route = launch.regrouped(plan, pack) if regroup else plan._route(second, inplace)
-        call, kernel = launcher(
+        call, start = launcher(
+            get_ident(),
             (at_a | at_b) % 16 == 0,
             len(route.steps),
             route.period,
@@ -78,18 +90,18 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
             0 if plan._box is None else len(plan._box),
             width,
         )
-        args, table = call.arguments(plan, route)
-        far = None if table is None else kind.from_host(table, spec.device)
-        at_far = 0 if far is None else address(far)
+        call.fill(plan, route)
+        far = None if call.far is None else kind.from_host(call.far, spec.device)
         PER_CALL.pack_into(
-            args, 0, address(out), at_a, at_b, at_targets, at_lam, at_far, *label_words
-        )
-        kernel(call.blocks, args, stream)
+            call.argument, 0, address(out), at_a, at_b, at_targets, at_lam,
+            0 if far is None else address(far), at_y_a, type_a, at_y_b, type_b,
+        )  # fmt: skip
+        start(stream)
         if inplace:
             kind.mark_written(a)
         return out, made
 
-    return partial(gpu.enter, run)
+    return run
 
 
 class _LabelForm:
@@ -104,12 +116,11 @@ class _LabelForm:
         pairs = job.mode == "pair"
         self.allocate_lam = _allocator(spec, job.shape[:1], "float32") if pairs else None
         wanted = dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype])
-        self._copy = None if wanted == spec.strides else _allocator(spec, spec.shape, spec.dtype)
+        self.is_dense = wanted == spec.strides
+        self._allocate_copy = _allocator(spec, spec.shape, spec.dtype)
 
     def dense(self, y: Array) -> Array:
-        if self._copy is None:
-            return y
-        copy = self._copy()
+        copy = self._allocate_copy()
         copy[...] = y
         return copy
 

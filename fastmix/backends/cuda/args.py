@@ -6,15 +6,14 @@ import struct
 
 import numpy as np
 
-MAX_RANK, MAX_CUTS, NEAR_WORDS = 6, 3, 896
+MAX_RANK, MAX_CUTS = 6, 3
+# Sizes of the table that follows the fields below. The first keeps within the 4 KiB that every
+# driver takes by value; the second needs CUDA 12.1.
+NEAR_WORDS = (896, 3968)
 
 MODES = ("blend", "union", "nearest", "pick nearest", "pick pair")
-LABEL_TYPES = {
-    name: index
-    for index, name in enumerate(
-        "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
-    )
-}
+_LABELS = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64"
+LABEL_TYPES = {name: index for index, name in enumerate(_LABELS.split())}
 
 _DIVISOR, _AXIS = ("u4", 3), ("u4", (2, 3))
 
@@ -51,11 +50,9 @@ ARGS = np.dtype(
         ("part_blocks", *_DIVISOR),
         ("ways", *_DIVISOR),
         *_ints("blocks_per_way rows starts_at lam_at lam_step box_at box_step"),
-        ("near", "i4", NEAR_WORDS),
     ],
     align=True,
 )
-NEAR_AT = ARGS.fields["near"][1] // 4  # type: ignore[index]
 
 # What the kernel leaves in host memory when it meets a bad label.
 FAULT = np.dtype([("position", "i4"), ("classes", "i4"), ("value", "f8")])

@@ -5,28 +5,30 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import walk
 from ...arrays import ITEMSIZE
+from ...arrays.strides import dense_strides
 from ...jobs import InputJob, TargetJob
 from ...plan import Plan
-from .args import ARGS, MAX_CUTS, MAX_RANK, MODES, NEAR_AT, NEAR_WORDS, axis, divisor
+from .args import ARGS, MAX_CUTS, MAX_RANK, MODES, NEAR_WORDS, axis, divisor
 
 _LEAST_SHIFTED_PACKS = 16  # In a smaller sample most elements would be margin.
-_OPAQUE_ARGS = np.dtype((np.void, ARGS.itemsize))  # CuPy describes this quicker than ARGS.
+TRANSPOSED_CHANNELS = (2, 3, 4)  # Of uint8 pixels. Other changes of layout are gathered.
 
 
 @dataclass(frozen=True)
 class Tuning:
     """What `python -m benchmarks.sweep` varies."""
 
-    threads: int = 256
+    threads: int = 128
     ahead: int = 4  # Samples that a thread has on their way at once.
-    run: int = 15  # Steps in a part of the walk, at most.
-    group: int = 32  # Blocks of columns that go through all parts before the next start.
+    run: int = 7  # Steps in a part of the walk, at most.
+    group: int = 512  # Blocks of columns that go through all parts before the next start.
     least_threads: int = 1 << 18  # Parts are made shorter until there are this many.
 
 
@@ -36,10 +38,11 @@ class Variant(NamedTuple):
     IN: str
     OUT: str
     READER: str
+    CHANNELS: int
     NORMALIZE: int
     CUTS: int
     INPLACE: int
-    FAR: int
+    NEAR_WORDS: int
     THREADS: int
     AHEAD: int
 
@@ -47,17 +50,13 @@ class Variant(NamedTuple):
         return tuple(f"-D{name}={value}" for name, value in self._asdict().items())
 
 
-def tuning_for(reader: str, source: str, result: str, inplace: bool) -> Tuning:
+def tuning_for(reader: str, period: int, part_steps: int) -> Tuning:
+    """`part_steps` is the mean length of the walk's own parts, if it is to be cut no further."""
+    if part_steps > Tuning.run:
+        return Tuning(ahead=8)  # There are few threads, so each must have more on its way.
+    if period == 2:
+        return Tuning(group=8)  # Each sample is read twice, and must stay in L2 in between.
     return Tuning()
-
-
-def variant(
-    source: str, result: str, reader: str, normalize: bool, cuts: bool, inplace: bool, far: bool
-) -> Variant:
-    tuning = tuning_for(reader, source, result, inplace)
-    return Variant(
-        source, result, reader, +normalize, +cuts, +inplace, +far, tuning.threads, tuning.ahead
-    )
 
 
 def source_axes(job: InputJob) -> list[tuple[int, int]]:
@@ -109,15 +108,16 @@ def _classes(size: int, pack: int) -> tuple[np.ndarray, list[int]]:
 
 
 class Launch:
-    """All of a launch that stays the same from call to call.
+    """The argument and the grid for one form of call. It is reused, so keep one for each thread.
 
     Args:
+        constants, fault: addresses, as in kernels/args.cuh.
+        near_words: the most table words that the driver takes by value.
         aligned: both inputs' addresses are multiples of 16, as every new result's is.
         steps, period: the walk's length and period.
         parts: the number of parts of a walk that has its own, for work in place; else 0.
         lams, boxes: the rows in the plan's lam and boxes.
         width: the entries in a row of the targets, or its bytes if labels are only picked.
-        constants, fault: addresses, as in kernels/args.cuh.
     """
 
     def __init__(
@@ -126,6 +126,7 @@ class Launch:
         targets: TargetJob | None,
         constants: int,
         fault: int,
+        near_words: int,
         aligned: bool,
         steps: int,
         period: int,
@@ -135,62 +136,77 @@ class Launch:
         width: int,
     ) -> None:
         args: dict[str, Any] = {"constants": constants, "fault": fault, "rows": steps - 1}
-        args |= _geometry(job, boxes > 0)
-        line = args["line"][0] if boxes else job.sample_size
-        reader, args["packs"], args["margin"] = _access(job, aligned, line)
-        source, result = job.spec.dtype, job.dtype
-        tuning = tuning_for(reader, source, result, job.inplace)
+        reader, channels = _read_plan(args, job, aligned, boxes > 0)
+        tuning = tuning_for(reader, period, parts and steps // parts)
 
-        columns = job.sample_size - args["packs"] * (pack_size(job) - 1)
+        columns = args["size"] - args["packs"] * (pack_size(job) - 1)
         starts = None if parts else _starts(job, tuning, columns, steps - 1, period)
         args["parts"] = parts = parts if starts is None else len(starts) - 1
-        self.blocks = _input_grid(args, job, tuning, columns, parts)
+        self.blocks = _input_grid(args, job, tuning, columns, reader)
         if targets is not None:
             self.blocks += _target_grid(args, targets, tuning.threads, steps - 1, width)
 
         box_step = 2 * len(job.cut)
         ends = np.cumsum([steps, parts + 1, lams, boxes * box_step]).tolist()
-        args["starts_at"], args["lam_at"], args["box_at"] = ends[:3]
+        args["starts_at"], args["lam_at"], args["box_at"], words = ends
         args["lam_step"], args["box_step"] = lams > 1, box_step * (boxes > 1)
-        record = np.zeros(1, ARGS)
-        for name, value in args.items():
-            record[name] = value
+        near = next((size for size in NEAR_WORDS if words <= size <= near_words), 0)
+        self.variant = Variant(
+            job.spec.dtype, job.dtype, reader, channels, int(job.scale is not None), int(boxes > 0),
+            int(job.inplace), near, tuning.threads, tuning.ahead,
+        )  # fmt: skip
 
-        # A table that does not fit in the argument follows it, to be uploaded.
-        self.far = ends[3] > NEAR_WORDS
-        normalize = job.scale is not None
-        self.variant = variant(source, result, reader, normalize, boxes > 0, job.inplace, self.far)
-        at = ARGS.itemsize // 4 if self.far else NEAR_AT
-        self._words = np.concatenate(
-            [record.view(np.int32), np.zeros(ends[3] * self.far, np.int32)]
-        )
-        self._steps, self._starts, self._lam, self._box = (
-            slice(at + start, at + stop) for start, stop in zip([0, *ends], ends, strict=False)
-        )
+        memory = np.zeros(ARGS.itemsize + 4 * (near or 2), np.uint8)
+        for name, value in args.items():
+            memory[: ARGS.itemsize].view(ARGS)[name] = value
+        self.argument: Any = memory.view((np.void, len(memory)))  # One element goes by value.
+        self.far = None if near else np.zeros(words, np.int32)  # The table, if it needs an upload.
+        table = memory[ARGS.itemsize :].view(np.int32) if self.far is None else self.far
+        self._steps, self._starts, lam, box, _ = np.split(table, ends)
+        self._lam, self._box = lam.view(np.float32), box.reshape(boxes, len(job.cut), 2)
         self._own_starts = starts is None
         if starts is not None:
-            self._words[self._starts] = starts
+            self._starts[:] = starts
 
-    def arguments(self, plan: Plan, route: walk.Walk) -> tuple[np.ndarray, np.ndarray | None]:
-        """The argument, with `PER_CALL` still to be packed into it, and the table to upload."""
-        words = self._words.copy()
-        words[self._steps] = route.steps
-        words[self._lam] = plan._lam.view(np.int32)
+    def fill(self, plan: Plan, route: walk.Walk) -> None:
+        """Write the plan into the table. `PER_CALL` is left to the caller."""
+        self._steps[:] = route.steps
+        self._lam[:] = plan._lam
         if plan._box is not None:
-            words[self._box] = plan._box.ravel()
+            self._box[:] = plan._box
         if self._own_starts:
-            words[self._starts] = route.starts
-        if self.far:
-            return words[: self._steps.start].view(_OPAQUE_ARGS), words[self._steps.start :]
-        return words.view(_OPAQUE_ARGS), None
+            self._starts[:] = route.starts
 
 
-def _geometry(job: InputJob, cuts: bool) -> dict[str, Any]:
+def _read_plan(args: dict[str, Any], job: InputJob, aligned: bool, cuts: bool) -> tuple[str, int]:
+    """Choose the reader and fill in the geometry. Returns the reader and its CHANNELS."""
+    pack, shape = pack_size(job), job.spec.shape
+    aligned = aligned and job.spec.strides[0] % (pack * ITEMSIZE[job.spec.dtype]) == 0
+    if job.channel and aligned and job.spec.dtype == "uint8" and not job.is_dense(job.order):
+        planar, interleaved = job.channel_orders
+        args |= _geometry(job, planar, cuts)
+        args["size"] = pixels = job.sample_size // shape[job.channel]
+        if (
+            shape[job.channel] in TRANSPOSED_CHANNELS
+            and (job.is_dense(planar) or job.is_dense(interleaved))
+            and pixels % pack == 0
+            and args["line"][0] >= pack
+        ):
+            args["packs"] = pixels // pack
+            return "ToPlanes" if job.order == planar else "FromPlanes", shape[job.channel]
+    args |= _geometry(job, job.order, cuts)
+    reader, args["packs"], args["margin"] = _access(job, aligned, args["line"][0])
+    return reader, 0
+
+
+def _geometry(job: InputJob, order: tuple[int, ...], cuts: bool) -> dict[str, Any]:
+    """`order` is that of the elements among which boxes are placed."""
     shape, axes = job.spec.shape, source_axes(job)
+    steps = dense_strides(shape, order, 1)
     unused = [(1, 0)] * (MAX_RANK - len(axes))
-    cut = sorted(job.cut if cuts else (), key=job.order.index, reverse=True)
+    cut = sorted(job.cut if cuts else (), key=order.index, reverse=True)
     spare = MAX_CUTS - len(cut)
-    channel = (1, 1) if job.channel is None else (job.steps[job.channel], shape[job.channel])
+    channel = (1, 1) if job.channel is None else (steps[job.channel], shape[job.channel])
     return {
         "stride_out": stride_out(job),
         "stride_in": job.spec.strides[0],
@@ -200,27 +216,24 @@ def _geometry(job: InputJob, cuts: bool) -> dict[str, Any]:
         "strides": [stride for _, stride in axes + unused],
         "channel": axis(*channel),
         "cuts": len(cut),
-        "cut": [axis(job.steps[i], shape[i]) for i in cut] + [axis(1, 1)] * spare,
+        "cut": [axis(steps[i], shape[i]) for i in cut] + [axis(1, 1)] * spare,
         "cut_place": [2 * job.cut.index(i) for i in cut] + [0] * spare,
-        "line": divisor(job.steps[cut[0]] * shape[cut[0]] if cut else 1),
+        "line": divisor(steps[cut[0]] * shape[cut[0]] if cut else job.sample_size),
     }
 
 
 def _access(job: InputJob, aligned: bool, line: int) -> tuple[str, int, int]:
-    """The reader, the number of packs in a sample, and the margin before the first."""
-    size, pack, itemsize = job.sample_size, pack_size(job), ITEMSIZE[job.spec.dtype]
-    dense = job.is_dense(job.order)
-    aligned = aligned and job.spec.strides[0] % (pack * itemsize) == 0
-    if line < pack or (job.inplace and not aligned):
+    """The reader of elements, the number of packs in a sample, and the margin before the first."""
+    size, pack, dense = job.sample_size, pack_size(job), job.is_dense(job.order)
+    regrouped = needs_regrouping(job)
+    skewed = not regrouped and stride_out(job) % (pack * ITEMSIZE[job.dtype])
+    if line < pack or skewed or (job.inplace and not aligned):
         return "Aligned", 0, 0  # Single elements only.
-    if not needs_regrouping(job) and stride_out(job) % (pack * ITEMSIZE[job.dtype]):
-        return "Aligned", 0, 0
-    if not needs_regrouping(job) and (aligned or not dense):
+    if not regrouped and (aligned or not dense):
         return "Aligned" if dense else "Gathered", size // pack, 0
     # Up to a pack goes to alignment. Shifted also needs 4 bytes to spare at either end.
-    margin = pack if dense and itemsize < 4 else 0
-    packs = max((size - 2 * margin) // pack - 1, 0)
-    return "Shifted" if dense else "Gathered", packs, margin
+    margin = pack if dense and ITEMSIZE[job.spec.dtype] < 4 else 0
+    return "Shifted" if dense else "Gathered", max((size - 2 * margin) // pack - 1, 0), margin
 
 
 def _starts(job: InputJob, tuning: Tuning, columns: int, rows: int, period: int) -> list[int]:
@@ -231,7 +244,7 @@ def _starts(job: InputJob, tuning: Tuning, columns: int, rows: int, period: int)
     if not needs_regrouping(job):
         return [*range(0, rows, run), rows]
     edges = _classes(job.spec.shape[0], pack_size(job))[1]
-    spans = zip(edges, edges[1:], strict=False)
+    spans = pairwise(edges)
     return [*(k for start, stop in spans for k in range(2 * start, 2 * stop, run)), rows]
 
 
@@ -241,14 +254,15 @@ def _lanes_log2(work: int, threads: int) -> int:
 
 
 def _input_grid(
-    args: dict[str, Any], job: InputJob, tuning: Tuning, columns: int, parts: int
+    args: dict[str, Any], job: InputJob, tuning: Tuning, columns: int, reader: str
 ) -> int:
     lanes_log2 = _lanes_log2(columns, tuning.threads)
     column_blocks = _ceil(columns, 1 << lanes_log2)
-    part_blocks = _ceil(parts, tuning.threads >> lanes_log2)
+    part_blocks = _ceil(args["parts"], tuning.threads >> lanes_log2)
     # Where the result's slowest axis is fast in the input, its planes all read the same memory.
     planes, stride = (source_axes(job) or [(1, 0)])[-1]
-    ways = planes if abs(stride) < 32 and planes <= min(column_blocks, tuning.group) else 1
+    shared = reader == "Gathered" and abs(stride) < 32
+    ways = planes if shared and planes <= min(column_blocks, tuning.group) else 1
     blocks_per_way = _ceil(column_blocks, ways)
     groups = _ceil(blocks_per_way * ways, tuning.group)
     group = _ceil(blocks_per_way, groups) * ways

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import cupy
 import numpy as np
+from cupy.cuda import nvrtc
 
 from ...arrays import Spec
 from . import launch, source
-from .args import FAULT
-
-
-class _Stream(NamedTuple):
-    ptr: int  # All that CuPy's launch reads of a stream.
+from .args import FAULT, NEAR_WORDS
 
 
 @cache
@@ -25,9 +23,8 @@ def _raw_kernel(variant: launch.Variant) -> Any:
 
 def probe() -> None:
     """Raise if the kernel cannot be compiled and loaded."""
-    _raw_kernel(
-        launch.variant("float32", "float32", "Aligned", False, False, False, False)
-    ).compile()
+    plain = "float32", "float32", "Aligned", 0, 0, 0, 0, NEAR_WORDS[0]
+    _raw_kernel(launch.Variant(*plain, launch.Tuning.threads, launch.Tuning.ahead)).compile()
 
 
 @cache
@@ -39,34 +36,34 @@ def _fault() -> np.ndarray:
 
 
 class Gpu:
-    """The device and the current stream of one kind of array."""
+    """The device that an array is on."""
 
     def __init__(self, spec: Spec) -> None:
-        assert spec.gpu is not None
-        self._index, self._kind, self._device = spec.gpu, spec.kind, spec.device
+        self.index = spec.gpu
+        self.current_device, self.current_stream = cupy.cuda.runtime.getDevice, spec.kind.stream
         self.fault = self.enter(_fault)
+        recent = cupy.cuda.runtime.driverGetVersion() >= 12010 and nvrtc.getVersion() >= (12, 1)
+        self.near_words = NEAR_WORDS[-1 if recent else 0]
 
     def enter(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` with this device current."""
-        if cupy.cuda.runtime.getDevice() == self._index:
+        with cupy.cuda.Device(self.index):
             return function(*arguments)
-        with cupy.cuda.Device(self._index):
-            return function(*arguments)
-
-    def stream(self) -> int:
-        stream, capturing = self._kind.stream(self._index)
-        if capturing:
-            raise RuntimeError(
-                "a CUDA graph is being captured, and would replay this one plan for good; "
-                "mix outside the graph and copy the result into its input"
-            )
-        return stream
 
     def constant(self, values: np.ndarray) -> tuple[Any, int]:
         """`values` on the device, ready for every stream, and their address."""
-        array = cupy.asarray(values, blocking=True)
+        with cupy.cuda.Stream(non_blocking=True):  # Waits for the copy, not for the caller's work.
+            array = cupy.asarray(values, blocking=True)
         return array, array.data.ptr
 
-    def kernel(self, variant: launch.Variant) -> Callable[[int, np.ndarray, int], None]:
-        function, block = _raw_kernel(variant).kernel, (variant.THREADS,)
-        return lambda blocks, args, stream: function((blocks,), block, (args,), 0, _Stream(stream))
+    def kernel(self, call: launch.Launch) -> Callable[[int], None]:
+        """A function that launches `call` on a stream."""
+        function = _raw_kernel(call.variant).kernel
+        grid, block, arguments = (call.blocks,), (call.variant.THREADS,), (call.argument,)
+        on = SimpleNamespace(ptr=0)  # All that CuPy's launch reads of a stream.
+
+        def start(stream: int) -> None:
+            on.ptr = stream
+            function(grid, block, arguments, 0, on)
+
+        return start

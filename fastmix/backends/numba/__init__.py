@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import ITEMSIZE, Array, Samples
-from ...jobs import InputJob, Runner, TargetJob, dense_strides
+from ...arrays.strides import dense_strides
+from ...jobs import InputJob, Runner, TargetJob
 from ...plan import Plan
 from .. import reference
 from . import loops, threads
@@ -23,16 +24,8 @@ _NO_BOXES = np.empty((0, 0, 2), np.int32)
 _NO_ID = -(2**63)
 
 
-def _orders(job: InputJob) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The result's order with the channels in planes, and with them side by side."""
-    if job.channel is None:
-        return job.order, job.order
-    rest = [axis for axis in job.order[1:] if axis != job.channel]
-    return (0, job.channel, *rest), (0, *rest, job.channel)
-
-
 def reads(job: InputJob) -> bool:
-    return any(map(job.is_dense, _orders(job)))
+    return any(map(job.is_dense, job.channel_orders))
 
 
 def prepare(job: InputJob, targets: TargetJob | None) -> Runner:
@@ -43,7 +36,7 @@ def prepare(job: InputJob, targets: TargetJob | None) -> Runner:
     variant = 0 if job.scale is None else -1
     if variant and channels <= _MOST_UNROLLED_CHANNELS:
         variant, scale, shift = channels, tuple(scale), tuple(shift)
-    planar = _orders(job)[0]
+    planar = job.channel_orders[0]
     planar_out = job.order == planar or channels == 1
     loop = loops.input_loop(
         spec.dtype, job.dtype, variant, job.is_dense(planar), planar_out, inplace
@@ -95,6 +88,13 @@ def prepare(job: InputJob, targets: TargetJob | None) -> Runner:
         return out, None if make_targets is None else make_targets(plan, steps, y_a, y_b)
 
     return run
+
+
+def warm_up() -> None:
+    """Most of the time of a first call goes to setting Numba up, whichever loop it is for."""
+    ids, plan = np.zeros(1, np.int64), Plan([0], 1)
+    make = _prepare_targets(TargetJob("blend", (1, 2), rows=True, ids=True, classes=2))
+    make(plan, plan._route(False, False).steps, ids, ids)
 
 
 def _prepare_targets(job: TargetJob) -> Callable[[Plan, np.ndarray, Array, Array], Any]:

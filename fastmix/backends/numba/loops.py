@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,8 @@ def _compiled(function: Callable[..., Any], *variant: object) -> Any:
     # could be given each other's code when two workers write it at once.
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _MEMORY_VERSION)))
     loop = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
+    with suppress(RuntimeError):  # If no folder is writable, each process compiles for itself.
         loop.enable_caching()
-    except RuntimeError:
-        pass  # No folder is writable, so each process compiles for itself.
     return loop
 
 
@@ -101,7 +100,7 @@ def input_loop(
         width_out = size_out if planar_out else count * size_out
         room = tile * count * size_in
         scratch = np.empty(2 * room if inplace or (normalize and len(boxes)) else 0, np.uint8)
-        spare = np.int64(scratch.ctypes.data)
+        spare: Any = np.int64(scratch.ctypes.data)
 
         def blend(to: int, own: int, lent: int, plane: int, length: int, w: Any) -> None:
             v = np.float32(1) - w
