@@ -94,7 +94,7 @@ class Mixup:
         """The next step's plan, for a batch (the first input, if several) of this shape."""
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_compiling():
-            return torch.compiler.disable(Mixup.draw)(self, shape)  # type: ignore[no-any-return]
+            return torch.compiler.disable(Mixup.draw)(self, shape)
         if not isinstance(shape, Sequence) or not shape:
             raise TypeError(f"shape must be a batch's shape, such as x.shape, got {shape!r:.80}")
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)
@@ -155,3 +155,9 @@ class Mixup:
 
 _DEFAULTS = {name: given.default for name, given in inspect.signature(Mixup).parameters.items()}
 _OPTIONS = tuple(name for name in _DEFAULTS if name not in ("seed", "rank"))
+
+
+def check_mixer(mix: object) -> Mixup:
+    if not isinstance(mix, Mixup):
+        raise TypeError(f"mix must be a fastmix.Mixup, got {type(mix).__name__}")
+    return mix

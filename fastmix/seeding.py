@@ -44,6 +44,11 @@ def numpy_seed() -> int:
     return int(np.random.random() * 2**53)  # noqa: NPY002
 
 
+def from_numpy() -> np.random.Generator:
+    """A generator that follows `np.random.seed`, as the libraries that fastmix replaces do."""
+    return generator(numpy_seed(), rank(), worker_seed() or 0)
+
+
 def group_rank() -> int | None:
     """The rank in torch.distributed's default group, if there is one."""
     distributed = sys.modules.get("torch.distributed")
