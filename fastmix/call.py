@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from . import backends, drawing, inputs, labels
 from .arrays import NUMPY, Array, Samples, Spec, describe
+from .eager import eager
 from .jobs import TargetJob
 from .options import Options
 from .plan import Plan
@@ -19,6 +19,7 @@ from .plan import Plan
 Source = Plan | Callable[[], np.random.Generator | None]
 
 
+@eager
 def mix_batch(
     options: Options,
     source: Source,
@@ -28,10 +29,6 @@ def mix_batch(
     inplace: bool = False,
 ) -> Any:
     """See `Mixup.__call__`."""
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_compiling():
-        # Traced, the draw would become a constant of the graph.
-        return torch.compiler.disable(mix_batch)(options, source, x, y, other, inplace)
     call = Call(options, source, x, y, other, inplace)
     return call.run(call.plan())
 

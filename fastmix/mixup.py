@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import inspect
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import checks, drawing, layout
 from .call import mix_batch
+from .eager import eager
 from .normalize import Normalize
 from .options import Options
 from .plan import Plan
@@ -90,11 +90,9 @@ class Mixup:
         source = self._state.advance if plan is None else plan
         return mix_batch(self._options, source, inputs, labels, other, inplace)
 
+    @eager
     def draw(self, shape: Sequence[int]) -> Plan:
         """The next step's plan, for a batch (the first input, if several) of this shape."""
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
-            return torch.compiler.disable(Mixup.draw)(self, shape)
         if not isinstance(shape, Sequence) or not shape:
             raise TypeError(f"shape must be a batch's shape, such as x.shape, got {shape!r:.80}")
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)

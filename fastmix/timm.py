@@ -7,7 +7,7 @@ Draws have timm's distribution and follow `np.random.seed`, but are not its exac
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,12 @@ from .torch.shared import batch_memory
 
 
 class _Door:
+    @wraps(timm.data.Mixup.__init__)
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        _options(self, 4)  # Refuses bad values now, not at the first batch.
+        options = _options(self, 4)  # Refuses bad values now, not at the first batch.
+        if isinstance(self, FastCollateMixup):
+            backends.warm_up(options)
 
     def _generator(self: Any) -> np.random.Generator | None:
         return seeding.from_numpy() if self.mixup_enabled else None
@@ -40,10 +43,6 @@ class Mixup(_Door, timm.data.Mixup):
 
 class FastCollateMixup(_Door, timm.data.FastCollateMixup):
     """Stacks and mixes `(image, target)` samples in one pass."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        backends.warm_up(_options(self, 4))
 
     def __call__(self, batch: Sequence[Any], _: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
         images, targets = [sample[0] for sample in batch], [sample[1] for sample in batch]

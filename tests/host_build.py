@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from fastmix import backends, call
+from fastmix.arrays import NUMPY, Samples
 from fastmix.backends import cuda
 from fastmix.backends.cuda import args, source
 
@@ -59,10 +60,11 @@ class Host:
 @contextmanager
 def as_cuda_backend():
     """Send host arrays that ask for backend="cuda" through the host build."""
-    choose, prepare = backends.choose, backends.prepare
+    choose, prepare, checks_labels = backends.choose, backends.prepare, backends.checks_labels
 
     def choose_host(wanted, job, other):
         usable = wanted == "cuda" and 0 not in job.spec.shape and not job.spec.opaque
+        usable &= job.spec.cls is not Samples  # Which are never on a GPU.
         return "cuda" if usable else choose("auto" if wanted == "cuda" else wanted, job, other)
 
     def prepare_host(name, job, *rest):
@@ -73,7 +75,11 @@ def as_cuda_backend():
         adopt = lambda y: job.spec.kind.from_host(y, "cpu") if type(y) is np.ndarray else y  # noqa: E731
         return lambda plan, a, b, y_a, y_b: run(plan, a, b, adopt(y_a), adopt(y_b))
 
+    def checks_labels_host(name, spec, labels):
+        return spec.kind is not NUMPY and checks_labels(name, spec, labels)  # As on a GPU.
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backends, "checks_labels", checks_labels_host)
         patch.setattr(backends, "choose", choose_host)
         patch.setattr(backends, "prepare", prepare_host)
         patch.setattr(cuda, "prepare", partial(cuda.prepare, gpu=Host()))

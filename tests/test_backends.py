@@ -72,3 +72,18 @@ def test_pixels_change_layout(backend, channels, dtype, to_planes):
     mix = fastmix.Mixup(cutmix_alpha=1, per="sample", prob=0.9, normalize=normalize, seed=0)
     got = mix.replace(backend=backend.name)(x.to(backend.device))
     assert_same(got, mix.replace(backend="reference")(x))
+
+
+@pytest.mark.parametrize("bad", [-1, -100, 10, 2.7, "row"])
+def test_a_bad_label_on_the_device_gives_nan_and_a_later_error(backend, bad):
+    mix = fastmix.Mixup(10, backend=backend.name)
+    x, y = torch.ones(8, 4, device=backend.device), torch.arange(8, device=backend.device)
+    wrong = y.to(torch.as_tensor(bad).dtype, copy=True) if bad != "row" else y.new_zeros(8, 10)
+    wrong[5] = 3 if bad == "row" else bad
+    message = rf"labels\[5\] (is {bad}|holds 3)"
+    if backend.name == "cuda":
+        assert mix(x, wrong)[1][5].isnan().all()
+        message, wrong = f"earlier batch.*{message}", y
+    with pytest.raises(ValueError, match=message):
+        mix(x, wrong)
+    assert mix(x, y)[1].isfinite().all()

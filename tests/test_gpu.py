@@ -94,18 +94,6 @@ def test_one_launch_and_no_memory_but_the_results():
     assert torch.cuda.max_memory_allocated() - before <= out.nbytes + targets.nbytes + 2**20
 
 
-@pytest.mark.parametrize("bad", [-1, -100, 10, 2.7])
-def test_bad_id_on_the_gpu_gives_nan_and_a_later_error(bad):
-    mix, (x, y) = fastmix.Mixup(10), batch()
-    wrong = y.to(torch.as_tensor(bad).dtype, copy=True)
-    wrong[5] = bad
-    targets = mix(x, wrong)[1]
-    assert targets[5].isnan().all()
-    with pytest.raises(ValueError, match=rf"earlier batch.*labels\[5\] is {bad}"):
-        mix(x, y)
-    assert mix(x, y)[1].isfinite().all()
-
-
 def test_graph_capture_is_refused():
     mix, (x, y) = fastmix.Mixup(10), batch()
     mix(x, y)
@@ -130,3 +118,22 @@ torch.save([mix(x[:n], torch.arange(n, device="cuda")) for n in (5, 4)], r"{tmp_
     assert "pip install" in done.stderr
     mix, x = fastmix.Mixup(10, seed=0), torch.arange(60.0).view(5, 12)
     assert_same(torch.load(tmp_path / "out.pt"), [mix(x[:n], np.arange(n)) for n in (5, 4)])
+
+
+def test_dali_callback_alone_on_dlpack_and_a_stream():
+    """Needs no DALI: it is fed what DALI feeds it."""
+    from fastmix.callbacks import on_gpu
+
+    mix, (source, y), stream = fastmix.Mixup(10), batch(), torch.cuda.Stream()
+    plan, x = mix.draw(source.shape), torch.zeros_like(source)
+    callback = on_gpu(lambda *arrays: mix(*arrays, plan=plan))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(2):  # The first round compiles.
+            x.zero_()
+            torch.cuda._sleep(BUSY)
+            x.copy_(source)
+            capsules = callback(stream.cuda_stream, x, y)
+        assert not stream.query()
+        got = [torch.from_dlpack(capsule).cpu() for capsule in capsules]
+    assert_same(got, expected(mix, source, y, plan))

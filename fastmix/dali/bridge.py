@@ -7,17 +7,13 @@ hands over its stream.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import nvidia.dali.python_function_plugin  # noqa: F401  Registers the operator.
 from nvidia.dali import ops
 
-from ..arrays import Array
-
-Function = Callable[..., Sequence[Array]]
+from ..callbacks import Function, on_cpu, on_gpu
 
 _Operator: Any = ops.python_op_factory(  # type: ignore[attr-defined]
     "_JaxFunction", "_JaxFunction", "_JaxFunction", generated=False
@@ -27,26 +23,8 @@ _Operator: Any = ops.python_op_factory(  # type: ignore[attr-defined]
 def call(function: Function, nodes: Sequence[Any], outputs: int) -> list[Any]:
     """The nodes of `function(*batches)`. All `nodes` are on one device, and so are the results."""
     device = nodes[0].device
-    callback = on_gpu(function) if device == "gpu" else _on_cpu(function)
+    callback = on_gpu(function) if device == "gpu" else on_cpu(function)
     operator = _Operator(function_id=id(callback), num_outputs=outputs, device=device)
     operator.callback = callback  # DALI holds only its address until the pipeline is built.
     results = operator(*nodes)
     return list(results) if outputs > 1 else [results]
-
-
-def _on_cpu(function: Function) -> Callable[..., tuple[Any, ...]]:
-    def callback(*batches: Any) -> tuple[Any, ...]:
-        return tuple(result.__dlpack__() for result in function(*map(np.from_dlpack, batches)))
-
-    return callback
-
-
-def on_gpu(function: Function) -> Callable[..., tuple[Any, ...]]:
-    import cupy
-
-    def callback(stream: int, *batches: Any) -> tuple[Any, ...]:
-        with cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream))):
-            results = function(*map(cupy.from_dlpack, batches))
-            return tuple(result.__dlpack__(stream=-1) for result in results)  # -1: no wait.
-
-    return callback

@@ -10,6 +10,7 @@ import torch
 
 from .. import seeding
 from ..call import Call
+from ..eager import eager
 from ..options import Options
 
 
@@ -18,6 +19,7 @@ def _options(alpha: float) -> Options:
     return Options(alpha=max(alpha, 0), targets="pair", self_pairs=True)
 
 
+@eager
 def mixup_data(
     x: torch.Tensor, y: torch.Tensor, alpha: float = 1.0, use_cuda: bool | None = None
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, float]:
@@ -26,8 +28,6 @@ def mixup_data(
     lam is 1 if `alpha <= 0`. Draws follow `np.random.seed`. `use_cuda` is accepted and not needed:
     the results are on x's device.
     """
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(mixup_data)(x, y, alpha)
     call = Call(_options(alpha), seeding.from_numpy, x, y)
     plan = call.plan()
     mixed, (y_a, y_b, _) = call.run(plan)

@@ -1,0 +1,58 @@
+"""Time fastmix beside its peers and a plain copy: `python -m benchmarks`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+import traceback
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from . import results
+from .measure import measure
+from .workloads import workloads
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    default = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", choices=["cpu", "cuda"], default=default)
+    parser.add_argument("--only", default="", help="a regular expression for the workloads' names")
+    parser.add_argument("--threads", type=int, default=1, help="torch's CPU threads, and so ours")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--json", type=Path, help="default: benchmarks/results/, for a whole run")
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    torch.manual_seed(0)
+
+    chosen = [work for work in workloads(args.device) if re.search(args.only, work.name)]
+    if not chosen:
+        parser.error(f"no workload's name matches {args.only!r}")
+    has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
+    not_run = [work.name for work in chosen if work.door == "dali" and not has_dali]
+    cells, failed = [], []
+    for work in (progress := tqdm([w for w in chosen if w.name not in not_run], mininterval=1)):
+        progress.set_postfix_str(work.name, refresh=sys.stderr.isatty())
+        try:
+            cells.append(measure(work, args.rounds, 0.05 if args.device == "cpu" else 0.01))
+        except Exception:
+            traceback.print_exc()
+            failed.append(work.name)
+
+    print(results.table(cells))
+    for title, names in (("not run, as DALI is missing", not_run), ("FAILED", failed)):
+        if names:
+            print(f"{title}: {'; '.join(names)}")
+    if args.json or not args.only:
+        name = args.device if args.threads == 1 else f"{args.device}-{args.threads}-threads"
+        path = args.json or results.FOLDER / f"{name}.json"
+        results.save(path, args.device, threads=args.threads, cells=cells, not_run=not_run + failed)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""For each door, fastmix and its peers as calls that take no argument."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import timm.data
+import torch
+from timm.data.loader import PrefetchLoader
+from torch.utils.data import DataLoader, default_collate
+
+import fastmix.timm
+import fastmix.torch
+
+from . import peers
+from .workloads import MEAN, STD, Workload
+
+_EPOCH = 24  # Batches in one call through a loader.
+
+
+class Contender(NamedTuple):
+    call: Callable[[], Any]  # Returns the last batch that it mixed.
+    batches: int = 1
+
+
+def _ours(work: Workload) -> peers.Step:
+    mix, masks = work.mixer(), work.masks()
+
+    def with_masks(x: torch.Tensor, y: torch.Tensor) -> Any:
+        plan = mix.draw(x.shape)
+        plan.paste(masks, "NHW")
+        return mix(x, y, plan=plan)
+
+    def recipe(x: torch.Tensor, y: torch.Tensor) -> Any:
+        mixed, *targets = fastmix.torch.mixup_data(x, y)
+        return mixed, tuple(targets)
+
+    if work.extra == "timm":
+        return fastmix.timm.Mixup(**peers.timm_options(work))
+    special = {"masks": with_masks, "mixup_data": recipe}.get(work.extra)
+    return special or (lambda x, y: mix(x, y, inplace=work.inplace))
+
+
+def _rotation(work: Workload, x: torch.Tensor) -> Iterable[torch.Tensor]:
+    """Copies of a large batch in turn, so that none is still in cache."""
+    return itertools.cycle([x.clone() for _ in range(1 if work.small else -(-(2**28) // x.nbytes))])
+
+
+def _copy(work: Workload, x: torch.Tensor) -> Contender:
+    """A plain copy that reads and writes as many bytes as the work must."""
+    half = traffic(work) // 32 * 16
+    sources = iter(_rotation(work, torch.randint(256, (half,), dtype=torch.uint8, device=x.device)))
+    if x.is_cuda:
+        return Contender(lambda: next(sources).clone())
+    if work.inplace:
+        target = np.ones(half, np.uint8)
+        return Contender(lambda: np.copyto(target, next(sources).numpy()))
+    return Contender(lambda: next(sources).numpy().copy())  # NumPy's is torch's less page faults.
+
+
+def traffic(work: Workload) -> int:
+    """Each input and output byte, once."""
+    sizes = (getattr(torch, dtype).itemsize for dtype in (work.dtype, work.to or work.dtype))
+    images = int(np.prod(work.shape)) * sum(sizes) * (1 + (work.extra == "backward"))
+    rows = 4 * work.shape[0] * work.classes * (work.extra != "mixup_data") * (1 + work.dense)
+    return images + rows + 2 * work.masks().nbytes
+
+
+def call(work: Workload) -> dict[str, Contender]:
+    x, y = work.batch()
+
+    def contender(step: peers.Step) -> Contender:
+        batches = iter(_rotation(work, x))  # Its own, as some write in place.
+
+        def both_ways() -> Any:
+            leaf = next(batches).detach().requires_grad_()
+            result = step(leaf, y)
+            torch.autograd.grad(result[0], leaf, x)
+            return result
+
+        return Contender(both_ways if work.extra == "backward" else lambda: step(next(batches), y))
+
+    found = {
+        name: contender(s) for name, s in ({"fastmix": _ours(work)} | peers.steps(work)).items()
+    }
+    return found if work.inplace and work.cutmix else found | {"copy": _copy(work, x)}
+
+
+def _collate_functions(work: Workload) -> dict[str, Callable[[Any], Any]]:
+    found: dict[str, Any] = {"fastmix": fastmix.torch.Collate(work.mixer())}
+    if work.extra == "timm":
+        found["fastmix"] = fastmix.timm.FastCollateMixup(**peers.timm_options(work))
+    if work.dtype == "uint8":
+        return found | {"timm": timm.data.FastCollateMixup(**peers.timm_options(work))}
+    for name, step in peers.steps(work).items():
+        found[name] = lambda samples, step=step: step(*default_collate(samples))
+    return found
+
+
+def _samples(work: Workload) -> list[tuple[torch.Tensor, int]]:
+    x, y = work.batch()
+    return [(image.to("cpu", copy=True), label) for image, label in zip(x, y.tolist(), strict=True)]
+
+
+def collate(work: Workload) -> dict[str, Contender]:
+    samples = _samples(work)
+    functions = _collate_functions(work).items()
+    return {name: Contender(lambda f=f: f(samples)) for name, f in functions}
+
+
+def _epoch(batches: Iterable[Any], step: Callable[..., Any] | None = None) -> Contender:
+    def run() -> Any:
+        return deque((tuple(b) if step is None else step(*b) for b in batches), 1)[0]
+
+    return Contender(run, _EPOCH)
+
+
+def _prefetched(work: Workload, batches: Any) -> Any:
+    return PrefetchLoader(batches, MEAN, STD, img_dtype=getattr(torch, work.to))
+
+
+def _channels_last(x: torch.Tensor, y: torch.Tensor) -> Any:
+    return x.contiguous(memory_format=torch.channels_last), y
+
+
+def workers(work: Workload) -> dict[str, Contender]:
+    """A whole DataLoader over samples in memory: one worker, or four in front of a GPU."""
+    samples, gpu = _samples(work) * _EPOCH, work.device != "cpu"
+
+    def loader(function: Any) -> Any:
+        return DataLoader(
+            samples, work.shape[0], num_workers=4 if gpu else 1, collate_fn=function,
+            persistent_workers=True, pin_memory=gpu, multiprocessing_context="fork",
+        )  # fmt: skip
+
+    if not gpu:
+        return {name: _epoch(loader(f)) for name, f in _collate_functions(work).items()}
+    theirs = loader(timm.data.FastCollateMixup(**peers.timm_options(work)))
+    found = {"fastmix": _epoch(loader(fastmix.torch.Collate(work.mixer(), work.device)))}
+    found["timm"] = _epoch(_prefetched(work, theirs), _channels_last)
+    found["naive"] = _epoch(loader(default_collate), _uploading(work, peers.naive(work)))
+    return found
+
+
+def _uploading(work: Workload, step: peers.Step) -> Callable[..., Any]:
+    return lambda *batch: step(*(part.to(work.device, non_blocking=True) for part in batch))
+
+
+def loader(work: Workload) -> dict[str, Contender]:
+    """Batches that are ready on the host, pinned if they go to a GPU."""
+    batch = tuple(t if t.is_cpu else t.cpu().pin_memory() for t in work.batch())
+    batches = [batch] * _EPOCH
+    found = {"fastmix": _epoch(fastmix.torch.Loader(batches, work.mixer(), work.device))}
+    found |= {name: _epoch(batches, _uploading(work, s)) for name, s in peers.steps(work).items()}
+    if work.device != "cpu":
+        mixer = timm.data.Mixup(**peers.timm_options(work))
+        found["timm"] = _epoch(_prefetched(work, batches), lambda *b: _channels_last(*mixer(*b)))
+    return found
+
+
+def dali(work: Workload) -> dict[str, Contender]:
+    from .dali_pipelines import runners
+
+    return {name: Contender(run, _EPOCH) for name, run in runners(work, _EPOCH).items()}

@@ -1,0 +1,103 @@
+"""Everything that needs a GPU, with no network and no install: `python -m benchmarks.gpu_check`.
+
+It goes on past a failure, names what it could not run, and writes its results and logs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from . import results
+
+ROOT = Path(__file__).parents[1]
+_GPU_TESTS = "backends gpu contract call recipe collate workers peers"
+
+
+def _run(command: list[str], limit: int, log: Path, **env: str) -> dict[str, object]:
+    start = time.perf_counter()
+    with log.open("w") as file:
+        try:
+            streams = {"stdout": file, "stderr": subprocess.STDOUT}
+            done = subprocess.run(command, cwd=ROOT, env=os.environ | env, timeout=limit, **streams)
+            outcome = "FAILED" if done.returncode else "passed"
+        except subprocess.TimeoutExpired:
+            outcome = "FAILED: out of time"
+    lines = log.read_text().splitlines()
+    print("\n".join(lines[-(30 if outcome != "passed" else 2) :]), flush=True)
+    summary = [line.strip("= ") for line in lines if " passed" in line or "ERROR SUMMARY" in line]
+    return {"outcome": outcome, "seconds": round(time.perf_counter() - start), "summary": summary}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=results.FOLDER, help="folder for the results")
+    parser.add_argument("--logs", type=Path, default=ROOT / "out")
+    args = parser.parse_args()
+    if not torch.cuda.is_available():
+        print("not run: torch finds no GPU; `python -m fastmix` says why")
+        return 1
+    out, logs = args.out.resolve(), args.logs.resolve()
+    logs.mkdir(parents=True, exist_ok=True)
+
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:benchmark"]
+    spread = ["-n", str(min(os.cpu_count() or 1, 10))] if find_spec("xdist") else []
+    files = [f"tests/test_{name}.py" for name in _GPU_TESTS.split()]
+    sanitizer = shutil.which("compute-sanitizer")
+    has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
+    # Without torch's pool each tensor is an allocation of its own, with bounds of its own.
+    unpooled = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    bounds = ["-m", "gpu", "tests/test_backends.py", "-k", "many_blocks or layout or float16-gpu"]
+    checks = {
+        "GPU tests": ("", [*pytest, *spread, "-m", "gpu and not dali", *files], 130, {}),
+        "DALI tests": (
+            "" if has_dali else "DALI is not installed",
+            [
+                *pytest,
+                *spread,
+                "-m",
+                "gpu and dali",
+                "tests/test_contract.py",
+                "tests/test_dali.py",
+            ],
+            70,
+            {},
+        ),
+        "compute-sanitizer": (
+            "" if sanitizer else "it is not on the PATH",
+            [str(sanitizer), "--error-exitcode=1", *pytest, *bounds],
+            60,
+            unpooled,
+        ),
+        "benchmark": (
+            "",
+            [sys.executable, "-m", "benchmarks", "--json", str(out / "cuda.json")],
+            215,
+            {},
+        ),
+    }
+    report = {}
+    for name, (missing, command, limit, env) in checks.items():
+        print(f"--- {name}", flush=True)
+        log = logs / f"{name.replace(' ', '-').lower()}.log"
+        if missing:
+            report[name] = {"outcome": f"not run: {missing}"}
+        else:
+            report[name] = _run(command, limit, log, OMP_NUM_THREADS="1", **env)
+    results.save(out / "gpu_check.json", "cuda", checks=report)
+    for name, result in report.items():
+        print(f"{name:18} {result['outcome']}")
+    print(f"logs are in {logs}")
+    return int(any("FAILED" in str(result["outcome"]) for result in report.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""Check every contender's result, then time them in turns."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from typing import Any
+
+import torch
+
+from . import clocks, contenders
+from .workloads import MEAN, STD, Workload
+
+YARDSTICKS = ("copy", "no mixing")
+
+
+def check(work: Workload, name: str, result: Any) -> None:
+    """The weights in the pixels must be those in the labels."""
+    x, targets = result
+    levels = work.levels()
+    if isinstance(targets, tuple):
+        y_a, y_b, lam = targets
+        told = lam * levels[y_a] + (1 - lam) * levels[y_b]
+    else:
+        told = targets.float() @ levels
+    seen = x.detach().flatten(1).float().mean(1)
+    seen = (seen * STD[0] + MEAN[0]) * 255 if work.to else seen
+    error = (seen - told).abs().max().item()
+    noise = 25 / math.sqrt(x[0].numel())
+    if x.dtype != getattr(torch, work.to or work.dtype) or not error <= 2.5 + noise:
+        raise AssertionError(f"{work.name}: {name} gives {x.dtype}, off by {error:.1f} levels")
+
+
+def _check_against_reference(work: Workload) -> None:
+    x, y = (part[:16] for part in work.batch())
+    pairs = zip(work.mixer()(x, y), work.mixer(backend="reference")(x, y), strict=True)
+    if not all(torch.equal(*pair) for pair in pairs):
+        raise AssertionError(f"{work.name}: fastmix differs from its reference backend")
+
+
+def measure(work: Workload, rounds: int, seconds: float) -> dict[str, Any]:
+    """Median seconds a batch. Each round times each contender for about `seconds`."""
+    _check_against_reference(work)
+    found, gpu = getattr(contenders, work.door)(work), work.device != "cpu"
+    repeats = {}
+    for name, contender in found.items():
+        result = contender.call()
+        if name not in YARDSTICKS:
+            check(work, name, result)
+        del result
+        once = min(clocks.wall(contender.call, 1, gpu) for _ in range(2))
+        least = 8 if work.cutmix and contender.batches == 1 else 1  # Boxes vary in size.
+        repeats[name] = max(round(seconds / once), least)
+
+    walls: dict[str, list[float]] = {name: [] for name in found}
+    devices: dict[str, list[float]] = {name: [] for name in found if gpu and work.door == "call"}
+    for _ in range(rounds):
+        for name, (call, batches) in found.items():
+            if work.small or work.door == "dali":
+                call()  # Warms the caches, and uses up what was prefetched.
+            walls[name].append(clocks.wall(call, repeats[name], gpu) / batches)
+            if name in devices:
+                host = 1.5 * walls[name][-1]
+                devices[name].append(clocks.device(call, min(repeats[name], 24), host))
+    return {
+        "name": work.name,
+        "shape": work.shape,
+        "bytes": contenders.traffic(work),
+        "goal": work.goal,
+        "wall": {name: statistics.median(times) for name, times in walls.items()},
+        "device": {name: statistics.median(times) for name, times in devices.items()},
+        "spread": (max(walls["fastmix"]) - min(walls["fastmix"]))
+        / statistics.median(walls["fastmix"]),
+    }

@@ -1,0 +1,151 @@
+"""What is timed, and the goal for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+import fastmix
+
+MEAN, STD = (0.5, 0.5, 0.5), (0.25, 0.25, 0.25)
+
+# Batch shapes on a CPU. A GPU takes twice as many samples of the large ones.
+SHAPES = {
+    "cifar": (128, 3, 32, 32),
+    "tabular": (1024, 54),
+    "224": (128, 3, 224, 224),
+    "384": (48, 3, 384, 384),
+    "299": (72, 3, 299, 299),
+    "audio": (96, 220500),
+    "video": (8, 3, 16, 224, 224),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    feature: str
+    size: str
+    door: str = "call"
+    dtype: str = "float32"
+    channels_last: bool = False  # Of the input's memory.
+    cutmix: bool = False
+    per: str = "batch"
+    to: str | None = None  # Normalise to this dtype.
+    to_channels_last: bool = False
+    inplace: bool = False
+    classes: int = 1000
+    dense: bool = False
+    extra: str = ""  # "masks", "backward", "timm" or "mixup_data".
+    device: str = "cpu"
+    goals: dict[str, dict[str, float]] = field(default_factory=dict)  # Beyond `goal`'s defaults.
+
+    @property
+    def name(self) -> str:
+        return f"{self.door}: {self.feature}, {self.size}"
+
+    @property
+    def small(self) -> bool:
+        return self.size in ("cifar", "tabular")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        size, *rest = SHAPES[self.size]
+        return size * (1 if self.small or self.device == "cpu" else 2), *rest
+
+    @property
+    def goal(self) -> dict[str, float]:
+        """The least speed-up over the fastest peer of each sort, and share of a copy's speed."""
+        if self.door == "dali":
+            usual = {"dali": 2.0} if self.device == "cpu" else {"added": 2.0}
+        elif self.size == "cifar":
+            usual = {"eager": 2.0, "compiled": 1.0 if self.device == "cpu" else 2.0}
+        elif self.small or self.door != "call":
+            usual = {"eager": 1.0, "compiled": 1.0}
+        elif self.device == "cpu":
+            usual = {"eager": 1.0, "compiled": 2.0}
+        else:
+            usual = {"eager": 1.0, "compiled": 1.4, "copy": 0.9}
+        return usual | ({} if self.small else self.goals.get(self.device, {}))
+
+    def mixer(self, **changes: Any) -> fastmix.Mixup:
+        options = {
+            "alpha": float(not self.cutmix),
+            "cutmix_alpha": float(self.cutmix),
+            "per": self.per,
+            "normalize": self.to and fastmix.Normalize(MEAN, STD, self.to, self.to_channels_last),
+            "seed": 0,
+        }
+        return fastmix.Mixup(self.classes, **options | changes)
+
+    def levels(self) -> torch.Tensor:
+        """A grey level for each class."""
+        return (torch.arange(self.classes, device=self.device) * 97 % 224 + 16).float()
+
+    def masks(self) -> torch.Tensor:
+        shape = (self.shape[0], *self.shape[2:]) if self.extra == "masks" else (0,)
+        return torch.randint(21, shape, device=self.device)
+
+    def batch(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Noise around each class's level, so that any contender's result can be checked."""
+        y = torch.randint(self.classes, self.shape[:1], device=self.device)
+        x = torch.randint(-8, 9, self.shape, device=self.device, dtype=torch.int16)
+        x += self.levels()[y].short().reshape(-1, *[1] * (x.ndim - 1))
+        memory = torch.channels_last if self.channels_last else torch.contiguous_format
+        x = x.to(getattr(torch, self.dtype), memory_format=memory)
+        return x, torch.nn.functional.one_hot(y, self.classes).float() if self.dense else y
+
+
+def workloads(device: str) -> list[Workload]:
+    floats = {"cpu": {"eager": 5.0, "copy": 1 / 1.3}, "cuda": {"eager": 4.0}}
+    pixels: dict[str, Any] = {"dtype": "uint8", "to": "float32"}
+    recipe: dict[str, Any] = {"dtype": "uint8", "to": "bfloat16", "to_channels_last": True}
+    ten, fifteen = {"cpu": {"eager": 10.0}}, {"cuda": {"eager": 15.0}}
+    both, large = ("cifar", "224"), ("224",)
+    rows: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
+        ("float32", tuple(SHAPES), {"goals": floats}),
+        ("float32 channels-last", large, {"channels_last": True, "goals": floats}),
+        ("bfloat16", ("224", "299"), {"dtype": "bfloat16", "goals": {"cuda": floats["cuda"]}}),
+        ("float16", ("384",), {"dtype": "float16", "goals": {"cuda": floats["cuda"]}}),
+        ("uint8", ("384", "299"), {"dtype": "uint8"}),
+        ("per sample", both, {"per": "sample"}),
+        ("CutMix", (*both, "299"), {"cutmix": True}),
+        ("uint8 CutMix per sample", large, {"dtype": "uint8", "cutmix": True, "per": "sample"}),
+        ("uint8 to float32", both, pixels | {"goals": ten}),
+        ("uint8 NHWC to float32", large, pixels | {"channels_last": True, "goals": ten}),
+        ("uint8 NHWC to bfloat16 NHWC", large, recipe | {"channels_last": True, "goals": fifteen}),
+        ("uint8 to bfloat16 NHWC", ("224", "384", "299"), recipe | {"goals": fifteen}),
+        ("CutMix, uint8 to bfloat16 NHWC", large, recipe | {"cutmix": True}),
+        ("in place", large, {"inplace": True}),
+        ("CutMix in place", large, {"inplace": True, "cutmix": True}),
+        ("dense labels", large, {"dense": True}),
+        ("21,843 classes", large, {"classes": 21843}),
+        ("CutMix with masks", large, {"cutmix": True, "extra": "masks"}),
+        ("forward and backward", both, {"extra": "backward"}),
+        ("mixup_data", both, {"extra": "mixup_data"}),
+        ("timm drop-in", both, {"extra": "timm", "inplace": True}),
+        ("uint8 to float32", both, pixels | {"door": "dali", "channels_last": True}),
+    ]
+    if device == "cpu":
+        drop_in = {"dtype": "uint8", "extra": "timm", "channels_last": True}
+        rows += [
+            (
+                "uint8",
+                both,
+                {"door": "collate", "dtype": "uint8", "goals": {"cpu": {"eager": 7.0}}},
+            ),
+            ("float32", both, {"door": "collate", "goals": {"cpu": {"eager": 8.0}}}),
+            ("timm drop-in, HWC memory", both, {"door": "collate", **drop_in}),
+            ("uint8", both, {"door": "workers", "dtype": "uint8"}),
+            ("float32", both, {"door": "workers"}),
+            ("uint8 to float32", both, pixels | {"door": "loader"}),
+        ]
+    else:
+        rows += [
+            ("uint8 to bfloat16 NHWC", both, recipe | {"door": d}) for d in ("workers", "loader")
+        ]
+    made = [
+        Workload(name, size, device=device, **more) for name, sizes, more in rows for size in sizes
+    ]
+    return [replace(w, classes=10) if w.small else w for w in made]

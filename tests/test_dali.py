@@ -1,0 +1,238 @@
+"""The operator in real DALI pipelines."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+from PIL import Image
+
+import fastmix.dali
+from fastmix import Mixup, Normalize
+from fastmix.torch import Loader
+
+from .cases import assert_same
+
+pytestmark = pytest.mark.dali
+LEVELS = torch.arange(10) * 25.0
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A JPEG for each class, of the grey in LEVELS, each of another size."""
+    root = tmp_path_factory.mktemp("images")
+    for index, level in enumerate(LEVELS.tolist()):
+        (root / str(index)).mkdir()
+        Image.new("RGB", (40 + index, 50), (int(level),) * 3).save(
+            root / f"{index}/a.jpg", quality=100
+        )
+    return str(root)
+
+
+def settings(device, **more):
+    return {
+        "batch_size": 4,
+        "num_threads": 2,
+        "device_id": None if device == "cpu" else 0,
+        "seed": 1,
+    } | more
+
+
+def read(folder, device, size=(24, 32)):
+    jpegs, labels = fn.readers.file(file_root=folder, random_shuffle=True, name="reader")
+    images = fn.decoders.image(jpegs)
+    images = images if device == "cpu" else images.gpu()
+    return images if size is None else fn.resize(images, size=size), labels
+
+
+def pipeline(folder, mix, device, size=(24, 32), **more):
+    @pipeline_def(**settings(device, **more))
+    def define():
+        return fastmix.dali.mixup(*read(folder, device, size), mix)
+
+    return define()
+
+
+def step(pipe):
+    return [torch.tensor(out.as_cpu().as_array()) for out in pipe.run()]
+
+
+def assert_consistent(x, targets):
+    means = x.cpu().float().flatten(1).mean(1)
+    torch.testing.assert_close(means, targets.cpu() @ LEVELS, atol=1.0, rtol=0)
+
+
+@pytest.mark.parametrize("dynamic", [True, False])
+def test_from_jpeg_files_to_torch(folder, device, dynamic):
+    mix = Mixup(10, cutmix_alpha=1, seed=0, layout=None if dynamic else "NHWC")
+    pipe = pipeline(folder, mix, device, exec_dynamic=dynamic)
+    iterator = DALIGenericIterator(pipe, ["x", "y"], reader_name="reader", auto_reset=True)
+    batches = [batch for _ in range(4) for (batch,) in iterator]
+    for batch in batches:
+        assert (batch["x"].shape, batch["x"].device.type) == ((4, 24, 32, 3), device)
+        assert_consistent(batch["x"], batch["y"])
+    assert len({batch["y"].max().item() for batch in batches}) > 6
+
+
+def test_layout_is_kept(folder, device):
+    assert pipeline(folder, Mixup(10), device).run()[0].layout() == "HWC"
+
+
+@pytest.mark.parametrize("layout", ["CHW", "HWC"])
+def test_stands_in_for_crop_mirror_normalize(folder, device, layout):
+    mean, std = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.3, 0.25])
+    mix = Mixup(prob=0, normalize=Normalize(mean, std, channels_last=layout == "HWC"))
+
+    @pipeline_def(**settings(device))
+    def define():
+        images = fn.noise.gaussian(read(folder, device)[0], stddev=30)
+        stock = fn.crop_mirror_normalize(
+            images, mean=list(mean * 255), std=list(std * 255), output_layout=layout
+        )
+        return fastmix.dali.mixup(images, None, mix), stock
+
+    pipe = define()
+    torch.testing.assert_close(*step(pipe))
+    assert pipe.run()[0].layout() == layout
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "cut"), [("FHWC", (5, 8, 8, 3), (2, 3)), ("ft", (6, 30), (2,))]
+)
+def test_dalis_own_layout_says_what_to_cut(device, layout, shape, cut):
+    x = np.stack([np.full(shape, value, np.float32) for value in range(4)])
+
+    @pipeline_def(**settings(device))
+    def define():
+        node = fn.external_source(
+            lambda: x, layout=layout, device="cpu" if device == "cpu" else "gpu"
+        )
+        return fastmix.dali.mixup(node, None, Mixup(alpha=0, cutmix_alpha=50, seed=0))
+
+    changed = step(define())[0].numpy() != x
+    varies = [axis for axis in range(x.ndim) if (changed != changed.take([0], axis)).any()]
+    assert tuple(varies) == cut
+
+
+def test_a_checkpoint_restores_the_draws(folder, device):
+    pipe = pipeline(folder, Mixup(10, cutmix_alpha=1, seed=0), device, enable_checkpointing=True)
+    for _ in range(4):
+        step(pipe)
+    checkpoint, unbroken = pipe.checkpoint(), [step(pipe) for _ in range(5)]
+    mix = Mixup(10, cutmix_alpha=1)
+    mix.load_state_dict(Mixup(seed=0).state_dict() | {"step": 9})
+    resumed = pipeline(folder, mix, device, enable_checkpointing=True, checkpoint=checkpoint)
+    assert_same([step(resumed) for _ in range(5)], unbroken)
+
+
+def test_reruns_repeat_and_ranks_and_pipelines_differ(folder, device):
+    def lams(mix):
+        pipe = pipeline(folder, mix, device)
+        return [step(pipe)[1].max(1).values.min().item() for _ in range(4)]
+
+    mix = Mixup(10, seed=0)
+    first = lams(mix)
+    assert lams(Mixup(10, seed=0)) == first
+    assert len({*first, *lams(mix), *lams(Mixup(10, seed=0, rank=1))}) == 12
+
+
+def test_the_switch_reaches_a_built_pipeline(folder, device):
+    mix = Mixup(10, alpha=50)
+    pipe = pipeline(folder, mix, device)
+    assert step(pipe)[1].min(0).values.sum() < 1 and step(pipe)[1].unique().numel() > 2
+    mix.enabled = False
+    assert [step(pipe) for _ in range(4)][-1][1].unique().tolist() == [0, 1]
+
+
+def test_inside_a_conditional(folder, device):
+    mix = Mixup(10, alpha=50, seed=0)
+
+    @pipeline_def(**settings(device, enable_conditionals=True))
+    def define():
+        images, labels = read(folder, device)
+        if fn.random.coin_flip(dtype=types.BOOL):
+            images, targets = fastmix.dali.mixup(images, labels, mix)
+        else:
+            targets = fn.one_hot(labels if device == "cpu" else labels.gpu(), num_classes=10)
+        return images, targets
+
+    pipe = define()
+    batches = [step(pipe) for _ in range(40)]
+    for batch in batches:
+        assert_consistent(*batch)
+    assert any(targets.max(1).values.min() < 1 for _, targets in batches)
+
+
+def test_loader_mixes_after_the_trim_and_can_give_bfloat16(folder, device):
+    pipe = pipeline_def(**settings("cpu"))(lambda: read(folder, "cpu"))()
+    iterator = DALIGenericIterator(
+        pipe, ["x", "y"], reader_name="reader", last_batch_policy=LastBatchPolicy.PARTIAL
+    )
+    mix = Mixup(10, layout="NHWC", normalize=Normalize(0, 1 / 255, "bfloat16"))
+    batches = [batch for (batch,) in Loader(iterator, mix, device)]
+    assert [tuple(batch["x"].shape) for batch in batches] == [(n, 3, 24, 32) for n in (4, 4, 2)]
+    for batch in batches:
+        assert batch["x"].dtype == torch.bfloat16
+        assert_consistent(batch["x"], batch["y"])
+
+
+def test_refusals(folder, device):
+    with pytest.raises(RuntimeError, match=r"sample 1 is \(50, 4\d, 3\), but sample 0 is.*resize"):
+        pipeline(folder, Mixup(10), device, size=None).run()
+    with pytest.raises(ValueError, match="no bfloat16"):
+        pipeline(folder, Mixup(10, normalize=Normalize(0, 1, "bfloat16")), device)
+    with pytest.raises(TypeError, match="DataNodes"):
+        fastmix.dali.mixup(np.ones((2, 2)), None, Mixup())
+
+
+@pytest.mark.parametrize("dynamic", [True, False])
+def test_deleting_a_running_pipeline_and_exiting_do_not_hang(folder, device, dynamic):
+    script = f"""
+from tests.test_dali import Mixup, pipeline
+for _ in range(30):
+    pipe = pipeline({folder!r}, Mixup(10), {device!r}, (300, 300), exec_dynamic={dynamic})
+    outputs = pipe.run()
+print("done")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        timeout=60,
+        cwd=Path(__file__).parents[1],
+    )
+    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr[-2000:]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("consumer", ["iterator", "static iterator", "dlpack", "to cpu"])
+def test_a_slow_consumer_sees_no_reused_buffer_and_memory_stays_flat(folder, consumer):
+    import cupy
+
+    @pipeline_def(**settings("cuda", exec_dynamic=consumer != "static iterator"))
+    def define():
+        outputs = fastmix.dali.mixup(*read(folder, "cuda", (512, 512)), Mixup(10))
+        return tuple(out.cpu() for out in outputs) if consumer == "to cpu" else outputs
+
+    def batches():
+        pipe = define()
+        if "iterator" in consumer:
+            yield from ((b["x"], b["y"]) for (b,) in DALIGenericIterator(pipe, ["x", "y"]))
+        while True:
+            yield [torch.from_dlpack(out.as_tensor()) for out in pipe.run()]
+
+    seen, sizes = [], []
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _, (x, targets) in zip(range(60), batches(), strict=False):
+            targets = targets.clone()
+            torch.cuda._sleep(20_000_000)  # The batch is dropped long before it is read.
+            seen.append((x.clone(), targets))
+            sizes.append(cupy.get_default_memory_pool().used_bytes())
+    torch.cuda.synchronize()
+    for batch in seen:
+        assert_consistent(*batch)
+    assert max(sizes[30:]) <= max(sizes[:30]) + 2 * seen[0][0].nbytes
