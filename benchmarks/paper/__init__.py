@@ -1,0 +1,1 @@
+"""The claims of "mixup: Beyond Empirical Risk Minimization", tried through fastmix."""
