@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
-import struct
 import sys
 import threading
+from array import array
 
 import numpy as np
 
@@ -20,17 +20,13 @@ def generator(*key: int) -> np.random.Generator:
     sixth of making one.
     """
     try:
-        rng: np.random.Generator = _local.rng
+        rng, state = _local.both
     except AttributeError:
-        rng = _local.rng = np.random.Generator(np.random.PCG64(0))
-    digest = hashlib.blake2b(struct.pack(f"<{len(key)}Q", *key), digest_size=32).digest()
-    state, increment = int.from_bytes(digest[:16]), int.from_bytes(digest[16:]) | 1
-    rng.bit_generator.state = {
-        "bit_generator": "PCG64",
-        "state": {"state": state, "inc": increment},
-        "has_uint32": 0,
-        "uinteger": 0,
-    }
+        rng = np.random.Generator(np.random.PCG64(0))
+        _, state = _local.both = rng, rng.bit_generator.state
+    digest = hashlib.blake2s(array("Q", key), digest_size=16).digest()
+    state["state"]["state"] = int.from_bytes(digest)
+    rng.bit_generator.state = state
     return rng
 
 

@@ -1,6 +1,6 @@
 """Drop-ins for `timm.data.Mixup` and `timm.data.FastCollateMixup`.
 
-They subclass timm's, which supply the keywords, the attributes and the `mixup_enabled` switch.
+They subclass timm's, which supply the keywords and the attributes.
 Draws have timm's distribution and follow `np.random.seed`, but are not its exact stream.
 """
 
@@ -17,6 +17,7 @@ import torch
 from . import backends, checks, labels, seeding
 from .call import mix_batch
 from .options import Options
+from .state import State
 from .torch.samples import gather
 from .torch.shared import batch_memory
 
@@ -43,6 +44,17 @@ class Mixup(_Door, timm.data.Mixup):
 
 class FastCollateMixup(_Door, timm.data.FastCollateMixup):
     """Stacks and mixes `(image, target)` samples in one pass."""
+
+    # Older releases of timm keep the switch where running workers never see it change.
+    @property
+    def mixup_enabled(self) -> bool:
+        return self._switch.enabled
+
+    @mixup_enabled.setter
+    def mixup_enabled(self, enabled: bool) -> None:
+        if "_switch" not in vars(self):
+            self._switch = State(seed=0, rank=None)
+        self._switch.enabled = bool(enabled)
 
     def __call__(self, batch: Sequence[Any], _: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
         images, targets = [sample[0] for sample in batch], [sample[1] for sample in batch]

@@ -39,7 +39,7 @@ struct Args {
   // Inputs.
   long long stride_out, stride_in;  // From sample to sample, in bytes.
   const float* constants;           // Scale and shift of each channel.
-  int size;                         // Elements in a sample; pixels for a `Transposed` reader.
+  int size;                         // Elements in a sample; pixels for `ToPlanes`.
   int packs, margin;                // See `mix_inputs`.
   int rank;                         // The axes below map a result element to its input offset.
   Divisor sizes[MAX_RANK];          // Fastest first.

@@ -38,7 +38,7 @@ struct Row {
 template <int V, class Reader>
 struct Column {
   using Wide = typename IN::Wide;
-  using Read = Pack<IN, V * Reader::PACKS>;
+  using Read = typename Reader::Read;
   const Args& args;
   const int element;
   const Reader reader;
@@ -73,7 +73,7 @@ struct Column {
   }
 
   __device__ char* target(const Row& row, int pack) const {
-    return args.out + Reader::target(args, element, pack) * OUT::SIZE + row.sample * args.stride_out;
+    return args.out + (long long)(pack * args.size + element) * OUT::SIZE + row.sample * args.stride_out;
   }
 
   // `m(e)` is the mixed value of the e-th element read.
@@ -131,7 +131,7 @@ struct Column {
       }
 #pragma unroll
       for (int u = 0; u < AHEAD; u++) {
-        const Read lent = is_head[u] ? head : Reader::settle(fetched[u]);
+        const Read lent = is_head[u] ? head : reader.settle(fetched[u]);
         if (INPLACE && u == 0 && k == begin) head = lent;
         if (rows[u].does & Row::WRITES) write(rows[u], own, lent);
         own = lent;

@@ -7,23 +7,26 @@
 #include "args.cuh"
 #include "numbers.cuh"
 
-// What the readers of elements have in common; compare `Transposed`.
-template <int V>
+// What a reader says of itself, for one that leaves the elements in the result's order.
+template <class T, int V>
 struct Elements {
-  static constexpr int PACKS = 1, SCALES = V;
+  static constexpr int PACKS = 1;   // Of the result, for each thread.
+  static constexpr int SCALES = V;  // Normalisation constants that the thread needs.
+  using Read = Pack<T, V>;
 
+  // For the thread's n-th result: its place in `Read`, and which of its constants it takes.
   __device__ static constexpr int source(int n) { return n; }
   __device__ static constexpr int scale(int n) { return n; }
-  __device__ static unsigned spread(unsigned mask) { return mask; }
   __device__ static int channel(const Args& args, int element, int s) {
     return args.channel.coordinate(element + s);
   }
-  __device__ static long long target(const Args&, int element, int) { return element; }
+  // From a bit for each of the V elements to a bit for each place in `Read`.
+  __device__ static unsigned spread(unsigned mask) { return mask; }
 };
 
 // The input lies as the result does, and is aligned: one load of up to 16 bytes.
 template <class T, int V>
-struct Aligned : Elements<V> {
+struct Aligned : Elements<T, V> {
   using Fetched = Pack<T, V>;
   int offset;
 
@@ -37,7 +40,7 @@ struct Aligned : Elements<V> {
 // The input lies as the result does, at any alignment: the aligned words around it, shifted.
 // This reads up to 4 bytes to either side, which is what the sample's margins are for.
 template <class T, int V>
-struct Shifted : Elements<V> {
+struct Shifted : Elements<T, V> {
   static constexpr int WORDS = Pack<T, V>::WORDS;
   struct Fetched {
     unsigned words[WORDS + 1], shift;
@@ -67,7 +70,7 @@ struct Shifted : Elements<V> {
 
 // Any strides, a change of layout among them: an offset for each element, worked out once.
 template <class T, int V>
-struct Gathered : Elements<V> {
+struct Gathered : Elements<T, V> {
   struct Fetched {
     typename T::Bits bits[V];
   };
@@ -104,51 +107,84 @@ struct Gathered : Elements<V> {
   }
 };
 
-// Channels side by side to channels in planes, or back. A thread takes V whole pixels, so that all
-// its accesses are wide, and the transposition costs nothing: it is a choice of registers.
-template <class T, int V, int C, bool TO_PLANES>
-struct Transposed {
-  static constexpr int PACKS = C, SCALES = C;
-  using Fetched = Pack<T, V * C>;
-  int offset, step;
+// 8-bit channels in planes, to channels side by side. Elements e, e + C, ... of the thread's are
+// neighbours in one plane, so one load from each plane has them all. Taking whole pixels instead
+// would scatter the stores, which cost a quarter of the bandwidth.
+template <class T, int V, int C = CHANNELS>
+struct FromPlanes : Elements<T, V> {
+  static constexpr int SCALES = C;
+  using Read = Pack<T, 4 * C>;  // A word from each plane.
+  struct Fetched {
+    Pack<T, V> planes[C];
+  };
+  int offsets[C];
+  unsigned shifts[C];
 
-  // For the thread's n-th result: its place among what was read, and its channel.
-  __device__ static constexpr int source(int n) {
-    return TO_PLANES ? n % V * C + n / V : n % C * V + n / C;
-  }
-  __device__ static constexpr int scale(int n) { return TO_PLANES ? n / V : n % C; }
-  // From a bit for each pixel to a bit for each element read.
+  __device__ static constexpr int source(int n) { return n % C * 4 + n / C; }
+  __device__ static constexpr int scale(int n) { return n % C; }
   __device__ static unsigned spread(unsigned mask) {
     unsigned bits = 0;
 #pragma unroll
-    for (int i = 0; i < (TO_PLANES ? V : C); i++) {
-      bits |= TO_PLANES ? (mask >> i & 1) * ((1u << C) - 1) << i * C : mask % (1u << V) << i * V;
-    }
+    for (int n = 0; n < V; n++) bits |= (mask >> n & 1) << source(n);
     return bits;
   }
-  __device__ static int channel(const Args&, int, int s) { return s; }
-  // Where in the result's sample the thread's packs go.
-  __device__ static long long target(const Args& args, int pixel, int pack) {
-    return TO_PLANES ? pack * args.size + pixel : pixel * C + pack * V;
-  }
 
-  __device__ Transposed(const Args& args, int pixel)
-      : offset(pixel * (TO_PLANES ? C : 1) * T::SIZE), step((TO_PLANES ? V : args.size) * T::SIZE) {}
+  __device__ FromPlanes(const Args& args, int element) {
+#pragma unroll
+    for (int c = 0; c < C; c++) {
+      const unsigned pixel = unsigned(element + c) / C, channel = unsigned(element + c) % C;
+      offsets[c] = channel * (unsigned(args.size) / C) + pixel / V * V;
+      shifts[c] = (0x3210 + 0x1111 * (pixel % V)) & 0x7777;
+    }
+  }
   __device__ Fetched fetch(const char* sample) const {
-    constexpr int WORDS = Pack<T, V>::WORDS;
     Fetched fetched;
 #pragma unroll
     for (int c = 0; c < C; c++) {
-      const auto part = *reinterpret_cast<const Words<WORDS>*>(sample + offset + c * step);
-#pragma unroll
-      for (int i = 0; i < WORDS; i++) fetched.words.at[c * WORDS + i] = part.at[i];
+      fetched.planes[c] = *reinterpret_cast<const Pack<T, V>*>(sample + offsets[c]);
     }
     return fetched;
   }
-  __device__ static Fetched settle(const Fetched& fetched) { return fetched; }
+  __device__ Read settle(const Fetched& fetched) const {
+    Read read;
+#pragma unroll
+    for (int c = 0; c < C; c++) {
+      const unsigned* words = fetched.planes[c].words.at;
+      read.words.at[c] = __byte_perm(words[0], words[V / 4 - 1], shifts[c]);
+    }
+    return read;
+  }
 };
 
-template <class T, int V>
-using ToPlanes = Transposed<T, V, CHANNELS, true>;
-template <class T, int V>
-using FromPlanes = Transposed<T, V, CHANNELS, false>;
+// 8-bit channels side by side, to channels in planes. The thread's V "elements" are whole pixels,
+// and it writes a pack to each plane.
+template <class T, int V, int C = CHANNELS>
+struct ToPlanes {
+  static constexpr int PACKS = C, SCALES = C;
+  using Read = Pack<T, V * C>;
+  using Fetched = Read;
+  int offset;
+
+  __device__ static constexpr int source(int n) { return n % V * C + n / V; }
+  __device__ static constexpr int scale(int n) { return n / V; }
+  __device__ static int channel(const Args&, int, int s) { return s; }
+  __device__ static unsigned spread(unsigned mask) {
+    unsigned bits = 0;
+#pragma unroll
+    for (int pixel = 0; pixel < V; pixel++) bits |= (mask >> pixel & 1) * ((1u << C) - 1) << pixel * C;
+    return bits;
+  }
+
+  __device__ ToPlanes(const Args&, int pixel) : offset(pixel * C) {}
+  __device__ Fetched fetch(const char* sample) const {
+    Fetched fetched;
+#pragma unroll
+    for (int c = 0; c < C; c++) {
+      const auto part = reinterpret_cast<const Words<V / 4>*>(sample + offset)[c];
+#pragma unroll
+      for (int i = 0; i < V / 4; i++) fetched.words.at[c * V / 4 + i] = part.at[i];
+    }
+    return fetched;
+  }
+  __device__ static Read settle(const Fetched& fetched) { return fetched; }
+};

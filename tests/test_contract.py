@@ -219,7 +219,7 @@ def normalizing(mean, std=0.5):
         (X, (ROWS * 2).tolist(), {}, r"labels\[0\] holds 2"),
         (X, torch.rand(4, 5), {}, r"\(4, 3\), got shape \(4, 5\)"),
         (X, torch.zeros(4, 6, 6, dtype=torch.int64), {}, "plan.paste"),
-        (X, [[0], [1, 2], [1], [2]], {}, r"ragged|sample 1 is \(2,\)"),
+        (X, [[0], [1, 2], [1], [2]], {}, r"ragged|samples with different shapes"),
         (X, IDS, {"classes": None}, "not blended as numbers; pass num_classes"),
         (X.permute(0, 2, 3, 1), IDS, {"cutmix_alpha": 1}, "layout='NHWC'"),
         (X[:, 0], IDS, {"cutmix_alpha": 1}, r"\(4, 6, 6\); pass layout="),

@@ -30,20 +30,26 @@ def compiled(variant, architecture):
 
 
 def variants(dtype):
-    """All that a launch can ask for. The larger table changes no code, so it is compiled once."""
-    results, (near, larger) = ("float32", "float16", "bfloat16"), args.NEAR_WORDS
-    threads, ahead = launch.Tuning.threads, launch.Tuning.ahead
+    """All that a launch can ask for. Larger tables change no code, so each is compiled once."""
+    results, (near, *larger) = ("float32", "float16", "bfloat16"), args.NEAR_WORDS
+
+    def variant(result, reader, channels, normalize, cuts, inplace, words, part_steps=0):
+        tuning = launch.tuning_for(reader, 1, part_steps)
+        macros = dtype, result, reader, channels, normalize, cuts, inplace, words
+        return launch.Variant(*macros, tuning.threads, tuning.ahead)
+
     readers = [("Aligned", 0), ("Shifted", 0), ("Gathered", 0)]
     transposing = itertools.product(("ToPlanes", "FromPlanes"), launch.TRANSPOSED_CHANNELS)
     normalizing = [*readers, *(transposing if dtype == "uint8" else ())]
-    yield launch.Variant(dtype, dtype, "Aligned", 0, 0, 0, 0, larger, threads, ahead)
+    for words in larger:
+        yield variant(dtype, "Aligned", 0, 0, 0, 0, words)
     for cuts, words in itertools.product((0, 1), (near, 0)):
         for reader in readers:
-            yield launch.Variant(dtype, dtype, *reader, 0, cuts, 0, words, threads, ahead)
-        for deep in (ahead, launch.tuning_for("Aligned", 1, 1000).ahead):
-            yield launch.Variant(dtype, dtype, "Aligned", 0, 0, cuts, 1, words, threads, deep)
+            yield variant(dtype, *reader, 0, cuts, 0, words)
+        for part_steps in (2, 1000):
+            yield variant(dtype, "Aligned", 0, 0, cuts, 1, words, part_steps)
         for result, reader in itertools.product(results, normalizing):
-            yield launch.Variant(dtype, result, *reader, 1, cuts, 0, words, threads, ahead)
+            yield variant(result, *reader, 1, cuts, 0, words)
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_100"])

@@ -75,7 +75,9 @@ def test_uint8_collate_is_timms_bit_for_bit():
 @pytest.mark.parametrize("name", ["Mixup", "FastCollateMixup"])
 def test_drop_ins_have_timms_keywords_and_attributes(name):
     ours, theirs = getattr(fastmix.timm, name), getattr(timm.data, name)
-    assert isinstance(ours(), theirs) and vars(ours()) == vars(theirs())
+    assert isinstance(ours(), theirs)
+    for key, value in vars(theirs()).items():
+        assert key.startswith("_") or getattr(ours(), key) == value
     assert inspect.signature(ours) == inspect.signature(theirs)
 
 

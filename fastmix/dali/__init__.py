@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from nvidia.dali import Pipeline, fn
+from nvidia.dali import Pipeline, StreamPolicy, fn
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.pipeline import do_not_convert
 
@@ -32,23 +32,29 @@ def mixup(images: Any, labels: Any, mix: Mixup) -> Any:
             "outside a pipeline, call mix(images, labels)"
         )
     on_gpu = any(node.device == "gpu" for node in given)
+    pipeline = Pipeline.current()
     if on_gpu and (reason := availability.why_not("cuda")):
         raise RuntimeError(f"mixing in a GPU pipeline needs CuPy: {reason}")
+    if on_gpu and pipeline.stream_policy == StreamPolicy.PER_OPERATOR:
+        raise ValueError(
+            "with StreamPolicy.PER_OPERATOR a later operator could read a result whose memory is "
+            "already reused; leave stream_policy at its default"
+        )
 
     # A GPU operator takes no CPU input, so the host's part is an operator of its own. Only the
     # dynamic executor lets it see the shape and layout of GPU data.
-    sees = Pipeline.current().exec_dynamic or not on_gpu
-    carries = on_gpu and labels is not None and labels.device == "cpu"
-    stages = Stages(mix, len(inputs), len(given) if sees else 0, carries)
+    sees = pipeline.exec_dynamic or not on_gpu
+    shapes = [node.shape() for node in inputs if sees]
+    needs_layout = mix.cutmix_alpha or mix.normalize
+    layouts = [node.property("layout") for node in inputs if sees and needs_layout]
+    carried = [labels] if labels is not None and labels.device == "cpu" else []
+    stages = Stages(mix, len(inputs), len(shapes), len(layouts))
     key = fn.random.uniform(range=(0, 1), shape=[4], seed=stages.seed)
-    facts = [*(n.shape() for n in given), *(n.property("layout") for n in inputs)] if sees else []
-    (ready,) = bridge.call(stages.on_host, [key, *facts, *[labels] * carries], 1)
+    (ready,) = bridge.call(stages.on_host, [key, *shapes, *layouts, *carried], 1)
 
-    nodes = [*(inputs if carries else given), ready]
+    nodes = [node.gpu() if on_gpu else node for node in (*(inputs if carried else given), ready)]
     targets = 0 if labels is None else 3 if mix.targets == "pair" else 1
-    results = bridge.call(
-        stages.mix, [n.gpu() if on_gpu else n for n in nodes], len(inputs) + targets
-    )
+    results = bridge.call(stages.mix, nodes, len(inputs) + targets)
     if stages.result_layout is not None:
         results[0] = fn.reshape(results[0], layout=stages.result_layout)
 

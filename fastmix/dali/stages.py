@@ -24,13 +24,13 @@ class Stages:
 
     Args:
         count: the number of inputs.
-        shapes: how many batches of shapes `on_host` is given; if any, the inputs' layouts follow.
-        carries: the labels come last to `on_host`, and not to `mix`.
+        shapes, layouts: how many batches of each `on_host` gets after the key. Labels that are on
+            the CPU follow those; labels on the GPU follow the inputs to `mix`.
     """
 
-    def __init__(self, mix: Mixup, count: int, shapes: int, carries: bool) -> None:
+    def __init__(self, mix: Mixup, count: int, shapes: int, layouts: int) -> None:
         self._state, self._options = mix._state, mix._options
-        self._count, self._shapes, self._carries = count, shapes, carries
+        self._count, self._shapes, self._facts = count, shapes, shapes + layouts
         self._layouts = self._options.layouts(count)
         self._queue: deque[tuple[Any, ...]] = deque()
         normalize = self._options.normalize
@@ -59,10 +59,9 @@ class Stages:
             if unlike.any():
                 index = int(unlike.argmax())
                 raise inputs.unlike_samples(index, *(tuple(shapes[i].tolist()) for i in (index, 0)))
-        own = [letters[:1].tobytes().decode() for letters in facts[self._shapes :][: self._count]]
-        labels = facts[-1].copy() if self._carries else None
-        words = key[:1].view(np.uint64).ravel().tolist()
-        self._queue.append((words, own if self._shapes else [], labels))
+        own = [letters[:1].tobytes().decode() for letters in facts[self._shapes : self._facts]]
+        labels = facts[-1].copy() if len(facts) > self._facts else None
+        self._queue.append((key[:1].view(np.uint64).ravel().tolist(), own, labels))
         return [np.zeros(len(key), np.uint8)]
 
     def mix(self, *batches: Array) -> list[Array]:

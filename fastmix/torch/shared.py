@@ -26,7 +26,7 @@ from .fields import each_tensor
 if sys.platform == "linux":
     import fcntl
 
-_LEAST_BYTES = 1 << 18
+_LEAST_BYTES = 1 << 16  # Less fits in the pipe to the training process.
 _MOST_BUFFERS = 16  # Only a consumer that keeps its batches gets here; the oldest is then its own.
 
 
@@ -88,7 +88,19 @@ class _SharedKind(TorchKind):
 _SHARED = _SharedKind()
 
 
+class _ByValue(torch.Tensor):
+    """Arrives as a plain tensor, through the pipe. Passing a descriptor takes a connection."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return torch.from_numpy, (self.numpy(),)
+
+
 def _hand_over(tensor: torch.Tensor) -> torch.Tensor:
+    plain = type(tensor) is torch.Tensor and not tensor.requires_grad and not tensor.is_sparse
+    if plain and tensor.nbytes < _LEAST_BYTES and tensor.dtype in (torch.float32, torch.int64):
+        return tensor.as_subclass(_ByValue)  # Targets, as a rule.
     for buffer in _buffers:
         if buffer.filling and buffer.memory.data_ptr() == tensor.data_ptr():
             return tensor.new_empty(0).set_(buffer.lend(), 0, tensor.shape, tensor.stride())

@@ -42,10 +42,7 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         made = launch.Launch(job, targets, constants[1], fault.ctypes.data, gpu.near_words, *form)
         return made, gpu.kernel(made)
 
-    @lru_cache(8)
-    def label_form(y: Spec) -> _LabelForm:
-        assert targets is not None
-        return _LabelForm(targets, y)
+    forms: list[_LabelForm] = []  # A runner always gets labels of the same specs.
 
     def run(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
         if current_device() != gpu.index:
@@ -65,14 +62,12 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         made: Any = None
         width = at_targets = at_lam = at_y_a = at_y_b = type_a = type_b = 0
         if targets is not None:
-            form = label_form(describe(y_a, "labels"))
-            y_a = y_a if form.is_dense else form.dense(y_a)
-            at_y_a = at_y_b = address(y_a)
-            type_a = type_b = form.code
-            if second:
-                form = label_form(describe(y_b, "labels"))
-                y_b = y_b if form.is_dense else form.dense(y_b)
-                at_y_b, type_b = address(y_b), form.code
+            if not forms:
+                forms[:] = (_LabelForm(targets, describe(y, "labels")) for y in (y_a, y_b))
+            form_a, form = forms
+            y_a = y_a if form_a.is_dense else form_a.dense(y_a)
+            y_b = y_a if not second else y_b if form.is_dense else form.dense(y_b)
+            at_y_a, type_a, at_y_b, type_b = address(y_a), form_a.code, address(y_b), form.code
             made, width = form.allocate(), form.width
             at_targets = address(made)
             if form.allocate_lam is not None:

@@ -7,9 +7,9 @@ import struct
 import numpy as np
 
 MAX_RANK, MAX_CUTS = 6, 3
-# Sizes of the table that follows the fields below. The first keeps within the 4 KiB that every
-# driver takes by value; the second needs CUDA 12.1.
-NEAR_WORDS = (896, 3968)
+# Sizes of the table that follows the fields below. The last needs CUDA 12.1; the others keep
+# within the 4 KiB that every driver takes by value.
+NEAR_WORDS = (256, 896, 3968)
 
 MODES = ("blend", "union", "nearest", "pick nearest", "pick pair")
 _LABELS = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64"

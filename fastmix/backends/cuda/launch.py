@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ import numpy as np
 
 from ... import walk
 from ...arrays import ITEMSIZE
-from ...arrays.strides import dense_strides
 from ...jobs import InputJob, TargetJob
 from ...plan import Plan
 from .args import ARGS, MAX_CUTS, MAX_RANK, MODES, NEAR_WORDS, axis, divisor
@@ -54,9 +53,10 @@ def tuning_for(reader: str, period: int, part_steps: int) -> Tuning:
     """`part_steps` is the mean length of the walk's own parts, if it is to be cut no further."""
     if part_steps > Tuning.run:
         return Tuning(ahead=8)  # There are few threads, so each must have more on its way.
-    if period == 2:
-        return Tuning(group=8)  # Each sample is read twice, and must stay in L2 in between.
-    return Tuning()
+    # In a walk of pairs each sample is read twice, and must stay in L2 in between.
+    tuning = Tuning(group=8) if period == 2 else Tuning()
+    # Gathering takes many registers, and long to set up.
+    return replace(tuning, ahead=2, run=15) if reader == "Gathered" else tuning
 
 
 def source_axes(job: InputJob) -> list[tuple[int, int]]:
@@ -159,7 +159,7 @@ class Launch:
         memory = np.zeros(ARGS.itemsize + 4 * (near or 2), np.uint8)
         for name, value in args.items():
             memory[: ARGS.itemsize].view(ARGS)[name] = value
-        self.argument: Any = memory.view((np.void, len(memory)))  # One element goes by value.
+        self.argument: Any = memory
         self.far = None if near else np.zeros(words, np.int32)  # The table, if it needs an upload.
         table = memory[ARGS.itemsize :].view(np.int32) if self.far is None else self.far
         self._steps, self._starts, lam, box, _ = np.split(table, ends)
@@ -182,27 +182,23 @@ def _read_plan(args: dict[str, Any], job: InputJob, aligned: bool, cuts: bool) -
     """Choose the reader and fill in the geometry. Returns the reader and its CHANNELS."""
     pack, shape = pack_size(job), job.spec.shape
     aligned = aligned and job.spec.strides[0] % (pack * ITEMSIZE[job.spec.dtype]) == 0
-    if job.channel and aligned and job.spec.dtype == "uint8" and not job.is_dense(job.order):
-        planar, interleaved = job.channel_orders
-        args |= _geometry(job, planar, cuts)
-        args["size"] = pixels = job.sample_size // shape[job.channel]
-        if (
-            shape[job.channel] in TRANSPOSED_CHANNELS
-            and (job.is_dense(planar) or job.is_dense(interleaved))
-            and pixels % pack == 0
-            and args["line"][0] >= pack
-        ):
-            args["packs"] = pixels // pack
-            return "ToPlanes" if job.order == planar else "FromPlanes", shape[job.channel]
-    args |= _geometry(job, job.order, cuts)
+    args |= _geometry(job, cuts)
+    planar, interleaved = job.channel_orders
+    channels = shape[job.channel] if job.channel and job.spec.dtype == "uint8" else 1
+    pixels = job.sample_size // channels
+    if channels in TRANSPOSED_CHANNELS and aligned and pixels % pack == 0:
+        to_planes = job.order == planar
+        if job.is_dense(interleaved if to_planes else planar) and args["line"][0] >= pack:
+            args["size"] = pixels if to_planes else job.sample_size
+            args["packs"] = args["size"] // pack
+            return "ToPlanes" if to_planes else "FromPlanes", channels
     reader, args["packs"], args["margin"] = _access(job, aligned, args["line"][0])
     return reader, 0
 
 
-def _geometry(job: InputJob, order: tuple[int, ...], cuts: bool) -> dict[str, Any]:
-    """`order` is that of the elements among which boxes are placed."""
+def _geometry(job: InputJob, cuts: bool) -> dict[str, Any]:
     shape, axes = job.spec.shape, source_axes(job)
-    steps = dense_strides(shape, order, 1)
+    order, steps = job.order, job.steps
     unused = [(1, 0)] * (MAX_RANK - len(axes))
     cut = sorted(job.cut if cuts else (), key=order.index, reverse=True)
     spare = MAX_CUTS - len(cut)

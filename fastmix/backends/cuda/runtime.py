@@ -43,7 +43,7 @@ class Gpu:
         self.current_device, self.current_stream = cupy.cuda.runtime.getDevice, spec.kind.stream
         self.fault = self.enter(_fault)
         recent = cupy.cuda.runtime.driverGetVersion() >= 12010 and nvrtc.getVersion() >= (12, 1)
-        self.near_words = NEAR_WORDS[-1 if recent else 0]
+        self.near_words = NEAR_WORDS[-1 if recent else -2]
 
     def enter(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` with this device current."""
@@ -59,7 +59,9 @@ class Gpu:
     def kernel(self, call: launch.Launch) -> Callable[[int], None]:
         """A function that launches `call` on a stream."""
         function = _raw_kernel(call.variant).kernel
-        grid, block, arguments = (call.blocks,), (call.variant.THREADS,), (call.argument,)
+        # The bytes at this address go by value. CuPy would look it up anew for an array.
+        pointer = cupy.cuda.function.CPointer(call.argument.ctypes.data)
+        grid, block, arguments = (call.blocks,), (call.variant.THREADS,), (pointer,)
         on = SimpleNamespace(ptr=0)  # All that CuPy's launch reads of a stream.
 
         def start(stream: int) -> None:
