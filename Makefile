@@ -1,0 +1,28 @@
+# CUDA=cuda12 suits a torch built for CUDA 12. PHOTOS is a folder of JPEGs for the demo.
+PYTHON ?= python3
+CUDA ?= cuda13
+VENV ?= .venv
+READY := $(VENV)/.ready-$(CUDA)
+
+.PHONY: setup demo test lint benchmark
+
+setup: $(READY)
+
+$(READY): pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable '.[cpu,torch,$(CUDA),dev]' $(if $(filter cuda12,$(CUDA)),'torch<2.11')
+	touch $@
+
+demo: $(READY)
+	$(VENV)/bin/python examples/demo.py $(if $(PHOTOS),"$(PHOTOS)")
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 8
+
+lint: $(READY)
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+benchmark: $(READY)
+	$(VENV)/bin/python -m benchmarks

@@ -1,0 +1,121 @@
+"""The examples, and the recipes in docs/recipes.md, on the real libraries."""
+
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import lightning
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers
+from PIL import Image
+from torch.utils.data import DataLoader, TensorDataset
+
+from fastmix import Mixup, Normalize
+from fastmix.torch import Collate
+
+from .test_workers import torchrun
+
+ROOT = Path(__file__).parents[1]
+X, Y = torch.randint(256, (16, 3, 8, 8), dtype=torch.uint8), torch.arange(16) % 4
+
+
+def recipe(name):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+    scope = {"__name__": __name__}
+    exec(next(block for block in blocks if f"class {name}" in block), scope)
+    return scope[name]
+
+
+@pytest.fixture
+def losses(monkeypatch):
+    """The targets of every cross-entropy that is computed."""
+    seen, real = [], F.cross_entropy
+    monkeypatch.setattr(F, "cross_entropy", lambda p, y, **k: seen.append(y) or real(p, y, **k))
+    return seen
+
+
+def linear():
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 4))
+
+
+def trainer(folder, **options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    return lightning.Trainer(accelerator="cpu", default_root_dir=folder, **quiet, **options)
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("32-true", "float32"), ("bf16-true", "bfloat16")]
+)
+def test_lightning_recipe_trains_and_resumes(tmp_path, losses, precision, dtype):
+    def fit(epochs, seed, **resume):
+        mix = Mixup(4, alpha=50, normalize=Normalize(0.5, 0.25, dtype), seed=seed)
+        run = trainer(tmp_path, max_epochs=epochs, precision=precision)
+        run.fit(recipe("Classifier")(linear(), mix), DataLoader(TensorDataset(X, Y), 4), **resume)
+        return run.checkpoint_callback.best_model_path
+
+    fit(2, 0)
+    fit(2, 99, ckpt_path=fit(1, 0))
+    unbroken, resumed = torch.stack(losses).chunk(2)
+    assert unbroken.dtype == torch.float32 and ((unbroken > 0).sum(2) == 2).all()
+    assert torch.equal(unbroken, resumed)
+
+
+def test_lightning_mixes_a_deferred_batch_once(tmp_path, losses):
+    class Plain(recipe("Classifier")):
+        def training_step(self, batch):
+            return F.cross_entropy(self.model(batch[0]), batch[1])
+
+    mix = Mixup(4, alpha=50, normalize=Normalize(0.5, 0.25))
+    loader = DataLoader(TensorDataset(X, Y), 4, collate_fn=Collate(mix, "cpu"))
+    trainer(tmp_path, max_epochs=1).fit(Plain(linear(), mix), loader)
+    assert len(losses) == 4 and ((torch.stack(losses) > 0).sum(2) == 2).all()
+
+
+def test_trainer_recipe_uses_cross_entropy_and_leaves_evaluation_unmixed(tmp_path, losses):
+    config = transformers.ViTConfig(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8,
+        image_size=8, patch_size=4, num_labels=4,
+    )  # fmt: skip
+    model = transformers.ViTForImageClassification(config)
+    data = [{"pixel_values": x / 255, "labels": y} for x, y in zip(X, Y.tolist(), strict=True)]
+    arguments = transformers.TrainingArguments(
+        tmp_path, num_train_epochs=1, use_cpu=True, report_to=[], save_strategy="no",
+        gradient_accumulation_steps=2,
+    )  # fmt: skip
+    run = recipe("MixupTrainer")(model, arguments, train_dataset=data, mix=Mixup(4, alpha=50))
+    assert run.train().training_loss == pytest.approx(math.log(4), abs=0.05)
+    assert [y.shape for y in losses] == [(8, 4)] * 2 and losses[0].max(1).values.min() < 1
+    assert model.config.problem_type is None
+
+    wanted = F.cross_entropy(model.eval()(X / 255).logits, Y).item()
+    assert run.evaluate(data)["eval_loss"] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("pipeline", ["dataloader", pytest.param("dali", marks=pytest.mark.dali)])
+def test_imagenet_example_on_two_ranks(tmp_path, pipeline, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    for index in range(16):
+        (tmp_path / str(index % 4)).mkdir(exist_ok=True)
+        Image.fromarray(np.full((48, 56, 3), index * 15, np.uint8)).save(
+            tmp_path / f"{index % 4}/{index}.jpg"
+        )
+    options = (
+        "--model test_resnet --size 32 --batch-size 4 --workers 1 --epochs 2 --unmixed-epochs 1"
+    )
+    printed = torchrun("examples/imagenet.py", tmp_path, "--pipeline", pipeline, *options.split())
+    assert re.findall(r"loss \d\.\d+, mixing (\w+)", printed) == ["on", "off"]
+
+
+@pytest.mark.dali
+def test_demo(tmp_path):
+    (tmp_path / "demo.png").write_text("mine")
+    command = [sys.executable, ROOT / "examples/demo.py", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "naive mixup" in done.stdout, done.stderr
+    assert np.asarray(Image.open(tmp_path / "demo-2.png")).std() > 30
+    assert (tmp_path / "demo.png").read_text() == "mine"
