@@ -59,6 +59,13 @@ def corruption(rows: Rows) -> Claims:
             yield Claim(f"At {share}%, {text}: {lower} < {higher}", *values)
 
 
+def wider(rows: Rows) -> Claims:
+    text = "Mixup memorises less. Error on corrupted labels: ERM < mixup"
+    yield Claim(text, *_below(rows, "corrupted", "ERM", "mixup"))
+    for other in ("ERM", "dropout"):
+        yield Claim(f"Last test error: mixup < {other}", *_below(rows, "test", "mixup", other))
+
+
 def attacks(rows: Rows) -> Claims:
     for name in rows["ERM"]:
         if name != "no attack":

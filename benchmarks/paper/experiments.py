@@ -88,6 +88,8 @@ def table(study: Study) -> Table:
         pairs = zip(images(changes), images(ERM, replica=1), strict=True)
         return [Probe("attack", *pair, samples=study.probe_samples) for pair in pairs]
 
+    samples, epochs = study.images.samples, study.images.epochs
+    wider = {"samples": samples and 4 * samples, "epochs": max(epochs // 4, 1)}
     return {
         "headline": {name: images(changes) for name, changes in BOTH.items()},
         "alpha": {f"{alpha:g}": images(ERM, alpha=alpha) for alpha in ALPHAS},
@@ -102,6 +104,10 @@ def table(study: Study) -> Table:
             )
             for share in CORRUPTIONS
             for name, changes in REMEDIES.items()
+        },
+        "wider": {
+            name: images(REMEDIES[name] | wider, corruption=0.5, test_every=study.test_every)
+            for name in ("ERM", "dropout", "mixup")
         },
         "attacks": {name: attacks(changes) for name, changes in BOTH.items()},
         "ablation": {name: images(changes) for name, changes in VARIANTS.items()},

@@ -22,6 +22,12 @@ class Section:
 
 
 _ERRORS = {"test": "test error, %", "train": "training error, %"}
+_MEMORY = {
+    "best": "best test error, %",
+    "test": "last test error, %",
+    "train": "training error on true labels, %",
+    "corrupted": "on corrupted labels, %",
+}
 
 SECTIONS = {
     "headline": Section(
@@ -40,8 +46,8 @@ SECTIONS = {
     ),
     "decay": Section(
         "Weight decay",
-        "The paper compares 0.0001 with 0.0005. Decay has less effect in a run of fewer steps, so "
-        "the sweep goes further. The claims are about test error.",
+        "The paper compares 0.0001 with 0.0005. The sweep goes further, because decay has less "
+        "effect in a short run. The claims are about test error.",
         "method, weight decay",
         _ERRORS,
         claims.decay,
@@ -54,14 +60,18 @@ SECTIONS = {
         "{test_every}. The last column counts only the labels that changed: 0 means that all were "
         "memorised.",
         "corrupted, method",
-        {
-            "best": "best test error, %",
-            "test": "last test error, %",
-            "train": "training error on true labels, %",
-            "corrupted": "on corrupted labels, %",
-        },
+        _MEMORY,
         claims.corruption,
         pictures.corruption,
+    ),
+    "wider": Section(
+        "Corrupted labels with more images",
+        "Half of the labels are corrupted as above, with four times the images (where the data set "
+        "has them) for a quarter of the epochs. This is the one experiment that was chosen after "
+        "seeing test results; the others' settings were fixed beforehand.",
+        "method",
+        _MEMORY,
+        claims.wider,
     ),
     "attacks": Section(
         "Adversarial examples",
@@ -87,7 +97,8 @@ SECTIONS = {
         "Between training points",
         "On lines between {probe_samples:,} random pairs of training images, a miss is a "
         "prediction of neither end's class. The gradient is that of the predicted class's "
-        "probability with respect to the pixels. The table averages lam from 0.1 to 0.9.",
+        "probability with respect to the pixels; that is this study's choice of output, and another "
+        "may rank the methods differently. The table averages lam from 0.1 to 0.9.",
         "method",
         {"miss": "misses, %", "norm": "gradient norm"},
         claims.between,
