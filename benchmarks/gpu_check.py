@@ -54,44 +54,32 @@ def main() -> int:
     sanitizer = shutil.which("compute-sanitizer")
     has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
     # Without torch's pool each tensor is an allocation of its own, with bounds of its own.
-    unpooled = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    sanitize = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", str(sanitizer), "--error-exitcode=1"]
     bounds = ["-m", "gpu", "tests/test_backends.py", "-k", "many_blocks or layout or float16-gpu"]
+    dali = ["-m", "gpu and dali", "tests/test_contract.py", "tests/test_dali.py"]
+    # Each check's command and its limit in seconds.
     checks = {
-        "GPU tests": ("", [*pytest, *spread, "-m", "gpu and not dali", *files], 130, {}),
-        "DALI tests": (
-            "" if has_dali else "DALI is not installed",
-            [
-                *pytest,
-                *spread,
-                "-m",
-                "gpu and dali",
-                "tests/test_contract.py",
-                "tests/test_dali.py",
-            ],
-            70,
-            {},
-        ),
-        "compute-sanitizer": (
-            "" if sanitizer else "it is not on the PATH",
-            [str(sanitizer), "--error-exitcode=1", *pytest, *bounds],
-            60,
-            unpooled,
-        ),
-        "benchmark": (
-            "",
-            [sys.executable, "-m", "benchmarks", "--json", str(out / "cuda.json")],
-            215,
-            {},
+        "GPU tests": ([*pytest, *spread, "-m", "gpu and not dali", *files], 120),
+        "DALI tests": ([*pytest, *spread, *dali], 60),
+        "compute-sanitizer": ([*sanitize, *pytest, *bounds], 40),
+        "benchmark": ([sys.executable, "-m", "benchmarks", "--json", str(out / "cuda.json")], 205),
+        "context": (
+            [sys.executable, "-m", "benchmarks.context", "--json", str(out / "cuda-context.json")],
+            50,
         ),
     }
+    missing = {
+        "DALI tests": not has_dali and "DALI is not installed",
+        "compute-sanitizer": not sanitizer and "it is not on the PATH",
+    }
     report = {}
-    for name, (missing, command, limit, env) in checks.items():
+    for name, (command, limit) in checks.items():
         print(f"--- {name}", flush=True)
         log = logs / f"{name.replace(' ', '-').lower()}.log"
-        if missing:
-            report[name] = {"outcome": f"not run: {missing}"}
+        if missing.get(name):
+            report[name] = {"outcome": f"not run: {missing[name]}"}
         else:
-            report[name] = _run(command, limit, log, OMP_NUM_THREADS="1", **env)
+            report[name] = _run(command, limit, log, OMP_NUM_THREADS="1")
     results.save(out / "gpu_check.json", "cuda", checks=report)
     for name, result in report.items():
         print(f"{name:18} {result['outcome']}")

@@ -32,10 +32,14 @@ def _dali(x: torch.Tensor, y: torch.Tensor, mix: fastmix.Mixup, gpu: bool) -> It
 
     import fastmix.dali
 
+    pixels = x.permute(0, 2, 3, 1).contiguous().numpy()
+
     @pipeline_def(batch_size=len(x), num_threads=1, device_id=0 if gpu else None)
     def pipeline() -> Any:
-        images = fn.external_source(x.permute(0, 2, 3, 1).contiguous().numpy, layout="HWC")
-        return fastmix.dali.mixup(images.gpu() if gpu else images, fn.external_source(y.numpy), mix)
+        images = fn.external_source(lambda: pixels, layout="HWC")
+        return fastmix.dali.mixup(
+            images.gpu() if gpu else images, fn.external_source(lambda: y.numpy()), mix
+        )
 
     yield from DALIGenericIterator(pipeline(), ["x", "y"])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import backends, drawing, inputs, labels
+from . import backends, checks, drawing, inputs, labels
 from .arrays import NUMPY, Array, Samples, Spec, describe
 from .eager import eager
 from .jobs import TargetJob
@@ -53,6 +53,11 @@ class Call:
             cuts = options.cutmix_alpha > 0
         else:
             raise TypeError(f"plan must be a fastmix.Plan, got {type(source).__name__}")
+        if type(y) is tuple and type(x) is tuple and len(x) == len(y):
+            raise TypeError(
+                f"inputs and labels are both tuples of {len(x)}, like samples that are not stacked "
+                "yet; stack them, or give the labels of several inputs as an array"
+            )
         self._source, self._form = source, x
         xs = x2s = _members(x)
         specs = specs2 = tuple([describe(array, "each input") for array in xs])
@@ -102,6 +107,7 @@ class _Task:
         second: bool,
         inplace: bool,
     ) -> None:
+        checks.flag("inplace", inplace)
         jobs = []
         for index, layout in enumerate(options.layouts(len(specs))):
             spec, name = specs[index], "inputs" if len(specs) == 1 else f"input {index}"
@@ -139,7 +145,9 @@ class _Task:
         label_specs = []
         if label_spec is not None and label_spec2 is not None:
             label_specs = [label_spec, label_spec2]
-            self.targets, other = (labels.make_job(options, s, self.size) for s in label_specs)
+            self.targets, other = (
+                labels.make_job(options, s, self.size, self.extent) for s in label_specs
+            )
             labels.check_alike(self.targets, other, label_spec, label_spec2)
             # Class ids have a dtype that no input has, and so are no view of one.
             self.may_overlap = label_spec.dtype == first.dtype
@@ -149,6 +157,9 @@ class _Task:
         ]
         if self.targets is not None:
             self.via_host = not backends.checks_labels(chosen[0], first, label_specs)
+        self._ids_by_value = chosen[0] == "cuda" and bool(
+            self.targets and self.targets.rows and self.targets.ids
+        )
         self.runners = [
             backends.prepare(chosen[0], jobs[0], specs2[0], self.targets, label_specs),
             *map(backends.prepare, chosen[1:], jobs[1:], specs2[1:]),
@@ -167,7 +178,11 @@ class _Task:
         ):
             return y  # Only picked from, and NumPy would widen them.
         y = labels.checked(targets, spec.kind.to_host(y))
-        return y if first.device == "cpu" else first.kind.from_host(y, first.device)
+        return (
+            y
+            if first.device == "cpu" or self._ids_by_value
+            else first.kind.from_host(y, first.device)
+        )
 
     def finish(self, y: Array, targets: Any) -> Any:
         """The targets as the first input's kind of array."""

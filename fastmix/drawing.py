@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -29,7 +30,7 @@ def draw(
     `rng` is None when mixing is switched off. `second` says that partners come from a second
     batch, where a sample's own index is a partner like any other.
     """
-    lonely = size < (1 if second or options.self_pairs else 2)
+    lonely = size < (1 if second else 2)
     if rng is None or lonely or not (options.alpha or options.cutmix_alpha):
         return unmixed(size)
     count = size if options.per == "sample" else None
@@ -89,13 +90,14 @@ def _range(
     options: Options, rng: np.random.Generator, count: int | None, size: int, share: Any
 ) -> tuple[Any, Any]:
     """A box's start and stop on one axis."""
+    floor: Any = math.floor if count is None else np.floor
     if options.cutmix_minmax is None:  # Around a uniform centre, and then clipped.
-        side = size * share // 1
-        start = size * rng.random(count) // 1 - side // 2
+        side = floor(size * share)
+        start = floor(size * rng.random(count)) - floor(side / 2)
     else:
-        least, most = (size * limit // 1 for limit in options.cutmix_minmax)
-        side = least + (most - least) * rng.random(count) // 1
-        start = (size - side + 1) * rng.random(count) // 1
+        least, most = (math.floor(size * limit) for limit in options.cutmix_minmax)
+        side = least + floor((most - least) * rng.random(count))
+        start = floor((size - side + 1) * rng.random(count))
     over = start + side - size
     return start * (start > 0), size + over * (over < 0)
 

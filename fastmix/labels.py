@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,17 +13,35 @@ from .options import Options
 
 
 def as_array(labels: Any) -> Array:
-    """Labels as an array of some library; a list or a data frame's column becomes NumPy."""
+    """A batch's labels as an array of some library; a list or a frame's column becomes NumPy."""
     if kind_of(labels) is not None:
         return labels
-    if isinstance(labels, list | tuple) and labels and kind_of(labels[0]) not in (None, NUMPY):
-        for index, label in enumerate(labels):
-            check_kind(type(label))
-            if np.shape(label) != np.shape(labels[0]):
-                _refuse_ragged(labels, index)
-        kind = kind_of(labels[0])
-        assert kind is not None
-        return kind.xp.stack([kind.xp.asarray(y) if kind_of(y) is not kind else y for y in labels])
+    if (
+        isinstance(labels, list | tuple)
+        and labels
+        and kind_of(labels[0]) not in (None, NUMPY)
+        and labels[0].ndim
+    ):
+        raise TypeError(
+            f"labels are a {type(labels).__name__} of {len(labels)} tensors, which may be rows or "
+            "columns; stack them, on axis 1 if default_collate made them from lists"
+        )
+    return stacked(labels)
+
+
+def stacked(labels: Any) -> Array:
+    """The labels of single samples, as one array."""
+    first = labels[0] if isinstance(labels, list | tuple) and labels else labels
+    if isinstance(first, Mapping):
+        raise TypeError(f"labels must be ids or rows, got a dict of {list(first)}; pick one entry")
+    kind = kind_of(first)
+    if kind is not None and kind is not NUMPY:
+        check_kind(type(first))
+        labels = [y if kind_of(y) is kind else kind.xp.asarray(y) for y in labels]
+        shapes = [y.shape for y in labels]
+        if len(set(shapes)) > 1:
+            _refuse_ragged(labels, next(i for i, shape in enumerate(shapes) if shape != shapes[0]))
+        return kind.xp.stack(labels)
     try:
         return np.asarray(labels)
     except ValueError:
@@ -42,7 +61,7 @@ def check_kind(cls: type) -> None:
         raise TypeError(f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows")
 
 
-def make_job(options: Options, spec: Spec, size: int) -> TargetJob:
+def make_job(options: Options, spec: Spec, size: int, extent: tuple[int, ...]) -> TargetJob:
     check_kind(spec.cls)
     shape, classes, mode = spec.shape, options.num_classes, options.targets
     if spec.dtype not in ITEMSIZE:
@@ -60,6 +79,15 @@ def make_job(options: Options, spec: Spec, size: int) -> TargetJob:
                 f"labels of dtype {spec.dtype} are not blended as numbers; pass num_classes= for "
                 "class ids, float targets for regression, or targets='pair'"
             )
+        if (
+            mode != "pair"
+            and extent
+            and any(shape[start : start + len(extent)] == extent for start in range(1, len(shape)))
+        ):
+            raise ValueError(
+                f"labels of shape {shape} span the axes that CutMix cuts, so they must be pasted "
+                "like the input and not blended; pass them as a second input, or use plan.paste"
+            )
         return TargetJob(mode, shape, rows, ids=False, classes=None)
 
     ids = shape[1:] in ((), (1,))
@@ -67,6 +95,11 @@ def make_job(options: Options, spec: Spec, size: int) -> TargetJob:
         raise ValueError(
             f"with num_classes={classes}, labels must be ids of shape ({size},) or rows of shape "
             f"({size}, {classes}), got shape {shape}; for masks use plan.paste or plan.pair"
+        )
+    if not ids and options.ignore_index is not None:
+        raise ValueError(
+            f"ignore_index={options.ignore_index} is for class ids, but labels are rows of shape "
+            f"{shape}; drop it, and give a row of zeros to leave a sample out"
         )
     if ids and spec.requires_grad:
         raise ValueError("labels require grad but are class ids, which have none; detach them")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from . import backends, inputs
 from . import layout as layouts
-from .arrays import ITEMSIZE, Array, describe
+from .arrays import ITEMSIZE, Array, Spec, describe
+from .jobs import Runner
 from .plan import Plan, has_box
 
 # Backends paste bit for bit, so any dtype can go as a blendable one of its size.
@@ -27,12 +30,16 @@ def paste(plan: Plan, masks: Array, layout: str | None) -> Array:
     if spec.dtype not in inputs.BLENDED:
         native = masks if not spec.opaque else spec.kind.cast(masks, spec.dtype)
         carried = native.view(getattr(spec.kind.xp, _CARRIER[ITEMSIZE[spec.dtype]]))
-    letters = None if layout is None else layouts.check(layout)
-    job = inputs.make_job(describe(carried, "masks"), "masks", letters, cuts=plan._box is not None)
-    plan = plan._fitted(spec.shape[0], tuple(spec.shape[axis] for axis in job.cut))
-    run = backends.prepare(backends.choose("auto", job, job.spec), job, job.spec)
-    pasted = run(plan, carried, carried, None, None)[0]
+    run, extent = _runner(describe(carried, "masks"), layout, plan._box is not None)
+    pasted = run(plan._fitted(spec.shape[0], extent), carried, carried, None, None)[0]
     return pasted if carried is masks else pasted.view(getattr(spec.kind.xp, spec.dtype))
+
+
+@lru_cache(64)
+def _runner(spec: Spec, layout: str | None, cuts: bool) -> tuple[Runner, tuple[int, ...]]:
+    job = inputs.make_job(spec, "masks", layout and layouts.check(layout), cuts=cuts)
+    run = backends.prepare(backends.choose("auto", job, spec), job, spec)
+    return run, tuple(spec.shape[axis] for axis in job.cut)
 
 
 def pair(plan: Plan, masks: Array) -> tuple[Array, Array, Array]:

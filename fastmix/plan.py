@@ -71,10 +71,7 @@ class Plan:
     @property
     def partner(self) -> np.ndarray:
         """`(B,)` int64."""
-        if self._partner is None:
-            assert self._walk is not None
-            self._partner = walk.partners(self._walk, self._size)
-        return np.broadcast_to(self._partner, self._size)  # A read-only view.
+        return np.broadcast_to(self._partners(), self._size)  # A read-only view.
 
     @property
     def lam(self) -> np.ndarray | None:
@@ -99,11 +96,17 @@ class Plan:
 
         return pair(self, masks)
 
+    def _partners(self) -> np.ndarray:
+        if self._partner is None:
+            assert self._walk is not None
+            self._partner = walk.partners(self._walk, self._size)
+        return self._partner
+
     def _route(self, second: bool, inplace: bool) -> Walk:
         """The walk for a fast backend."""
-        if not second and self._walk is not None:
+        if not second and self._walk is not None and not (inplace and self._walk.starts is None):
             return self._walk
-        partner = self.partner if self._partner is None else self._partner
+        partner = self._partners()
         if inplace and not second:
             self._walk = walk.in_place(partner)
             return self._walk
@@ -137,7 +140,9 @@ class Plan:
                 f"lam[{row}] is {self._lam[row % len(self._lam)]:g}, but {share[row]:g} of the "
                 "sample lies outside its box; leave lam out, or give that share"
             )
-        return Plan._of(size, self.partner, np.where(pastes, share, self._lam), box, extent)
+        return Plan._of(
+            size, self._walk or self._partners(), np.where(pastes, share, self._lam), box, extent
+        )
 
 
 def has_box(box: np.ndarray) -> Array:

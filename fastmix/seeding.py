@@ -19,6 +19,12 @@ def generator(*key: int) -> np.random.Generator:
     The key is hashed as 64-bit words, so no two keys run together. Resetting a generator costs a
     sixth of making one.
     """
+    torch = sys.modules.get("torch")
+    if torch is not None and torch._C._current_graph_task_id() != -1:
+        raise RuntimeError(
+            "a plan is being drawn during the backward pass, as activation checkpointing does, and "
+            "would differ from the forward pass's; draw it outside with mix.draw and pass plan="
+        )
     try:
         rng, state = _local.both
     except AttributeError:

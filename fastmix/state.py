@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Mapping
 from multiprocessing import context, sharedctypes
 from typing import Any
@@ -12,6 +14,18 @@ from . import checks, seeding
 
 FORMAT = 1
 _ENABLED, _RESUMES = 0, 1
+
+# A cell that another process may be reading must never be recycled for a new mixer.
+_live: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_shared: dict[int, Any] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lambda: _shared.update(_live))
+
+
+def _new_cells(values: list[int]) -> Any:
+    cells = sharedctypes.RawArray("q", values)
+    _live[id(cells)] = cells
+    return cells
 
 
 class State:
@@ -26,7 +40,7 @@ class State:
         self.rank = None if rank is None else checks.integer("rank", rank)
         self.step = 0
         self._inherited_rank: int | None = None
-        self._cells: Any = sharedctypes.RawArray("q", [1, 0])
+        self._cells = _new_cells([1, 0])
 
     @property
     def enabled(self) -> bool:
@@ -35,6 +49,10 @@ class State:
     @enabled.setter
     def enabled(self, value: bool) -> None:
         self._cells[_ENABLED] = checks.flag("enabled", value)
+
+    @property
+    def resumes(self) -> int:
+        return int(self._cells[_RESUMES])
 
     def generator(self, *key: int) -> np.random.Generator | None:
         """The generator for this seed, this rank and `key`; None while switched off."""
@@ -52,14 +70,14 @@ class State:
             return self.generator(step)
         # A worker's steps never reach the training process, and a restarted run hands out the
         # first epoch's worker seeds again. The count of resumes keeps those draws from repeating.
-        return self.generator(step, worker, self._cells[_RESUMES])
+        return self.generator(step, worker, self.resumes)
 
     def save(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "seed": self.seed,
             "step": self.step,
-            "resumes": self._cells[_RESUMES],
+            "resumes": self.resumes,
             "enabled": self.enabled,
         }
 
@@ -83,11 +101,13 @@ class State:
         fields = dict(vars(self))
         if context.get_spawning_popen() is None:
             fields["_cells"] = list(self._cells)
-        elif (rank := seeding.group_rank()) is not None:
+            return fields
+        _shared[id(self._cells)] = self._cells
+        if (rank := seeding.group_rank()) is not None:
             fields["_inherited_rank"] = rank  # A spawned worker is in no process group.
         return fields
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
         if isinstance(self._cells, list):
-            self._cells = sharedctypes.RawArray("q", self._cells)
+            self._cells = _new_cells(self._cells)

@@ -23,7 +23,7 @@ from .torch.shared import batch_memory
 
 
 class _Door:
-    @wraps(timm.data.Mixup.__init__)
+    @wraps(timm.data.Mixup.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         options = _options(self, 4)  # Refuses bad values now, not at the first batch.
@@ -38,7 +38,7 @@ class Mixup(_Door, timm.data.Mixup):
     """Mixes `x` in place, unless it requires grad, and returns it with the targets."""
 
     def __call__(self, x: torch.Tensor, target: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        inplace = not x.requires_grad
+        inplace = not getattr(x, "requires_grad", False)
         return mix_batch(_options(self, x.ndim), self._generator, x, target, None, inplace)
 
 
@@ -60,7 +60,7 @@ class FastCollateMixup(_Door, timm.data.FastCollateMixup):
         images, targets = [sample[0] for sample in batch], [sample[1] for sample in batch]
         options = _options(self, getattr(images[0], "ndim", 3) + 1)
         with batch_memory() as (kind, hand_over):
-            x, y, other = gather(images, kind), labels.as_array(targets), None
+            x, y, other = gather(images, kind), labels.stacked(targets), None
             if self.mode == "half":  # The first half, with partners from the second.
                 half = (len(batch) + 1) // 2
                 other = gather(images[-half:], kind), y[-half:]

@@ -58,7 +58,7 @@ def flip(size: int) -> Walk:
 def pairs(partner: np.ndarray, rows: np.ndarray | None = None) -> Walk:
     """A chain for each row. This serves any partners, also those in a second batch."""
     steps = np.empty(2 * len(partner), np.int64)
-    steps[0::2] = ~(np.arange(len(partner)) if rows is None else rows)
+    np.invert(_whole(len(partner))[0][:-1] if rows is None else rows, out=steps[0::2])
     steps[1::2] = partner if rows is None else partner[rows]
     return Walk(steps, None, 2)
 
@@ -102,9 +102,28 @@ def in_place(partner: np.ndarray) -> Walk:
     return Walk(np.array(steps), np.array([*starts, len(steps) - 1], np.int32), 1)
 
 
+def _is_cycle(walk: Walk, size: int) -> bool:
+    """With a row for each sample, only a single cycle is this short and ends where it began."""
+    return len(walk.steps) == size + 1 and walk.steps.item(0) == ~walk.steps.item(-1)
+
+
 def partners(walk: Walk, size: int) -> np.ndarray:
     own, following = walk.steps[:-1], walk.steps[1:]
-    is_row = following >= 0
     partner = np.empty(size, np.int64)
-    partner[np.maximum(own, ~own)[is_row]] = following[is_row]
+    if _is_cycle(walk, size):
+        partner[own[1:]], partner[~own[0]] = following[1:], following[0]
+    else:
+        is_row = following >= 0
+        partner[np.maximum(own, ~own)[is_row]] = following[is_row]
     return partner
+
+
+def inverse(walk: Walk, size: int) -> Walk | None:
+    """The walk of the inverse permutation; None if the partners are no permutation."""
+    if _is_cycle(walk, size):
+        steps = walk.steps[::-1].copy()
+        steps[0], steps[size] = steps[size], steps[0]
+        return walk._replace(steps=steps)
+    partner = np.full(size, -1)
+    partner[partners(walk, size)] = np.arange(size)
+    return None if partner.min() < 0 else pairs(partner)

@@ -64,9 +64,9 @@ struct Args {
   Divisor group, part_blocks, ways;
   int blocks_per_way;
 
-  // The table: the walk's steps, then the starts of its parts, lam and boxes.
+  // The table: the walk's steps, then the starts of its parts, lam, boxes and ids from the host.
   int rows;  // Steps, less one.
-  int starts_at, lam_at, lam_step, box_at, box_step;
+  int starts_at, lam_at, lam_step, box_at, box_step, ids_at, ids_step;
   int near[NEAR_WORDS ? NEAR_WORDS : 2];
 
   __device__ int word(int index) const { return NEAR_WORDS ? near[index] : far[index]; }

@@ -5,7 +5,7 @@
 #include "numbers.cuh"
 
 enum Mode { BLEND, UNION, NEAREST, PICK_NEAREST, PICK_PAIR };
-enum LabelType { BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64 };
+enum LabelType { BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64, IN_TABLE };
 
 template <class T>
 __device__ T label_at(const Labels& labels, long long index) {
@@ -51,7 +51,13 @@ struct LabelRow {
   __device__ LabelRow(const Args& args, int batch, int sample)
       : args(args), labels(args.labels[batch]), sample(sample), on(0), off(0) {
     if (!args.ids) return;
-    const double value = read_label<double>(labels, sample);
+    double value;
+    if (labels.type == IN_TABLE) {  // Checked on the host, which puts -1 for an ignored id.
+      value = args.word(args.ids_at + batch * args.ids_step + sample);
+      if (value < 0) return;
+    } else {
+      value = read_label<double>(labels, sample);
+    }
     if (value == args.ignore) return;
     if (value >= 0 && value < args.classes && value == int(value)) {
       id = int(value), on = args.keep + args.floor, off = args.floor;

@@ -82,7 +82,8 @@ class Case:
         else:
             y = rng.random((size, classes))
             y = y if "float" in dtype else y < 0.3
-        return x, torch.from_numpy(y).to(getattr(torch, dtype)).to(device)
+        y = torch.from_numpy(y).to(getattr(torch, dtype))
+        return x, y.numpy() if self.seed % 3 == 0 else y.to(device)
 
     def run(self, backend, device="cpu"):
         x, y = self.batch(0, device)
@@ -118,10 +119,15 @@ def cases(draw, dtypes=BLENDED):
         "per": pick("batch", "sample"),
         "pairing": pick("shuffle", "flip", "roll"),
         "label_smoothing": 0.0 if targets == "pair" else pick(0.0, 0.1),
-        "ignore_index": pick(None, 1),
         "targets": targets,
         "layout": layout,
     }
+    labels = pick("ids", "rows")
+    if labels == "ids":
+        labels += pick(" int64", " int32", " uint8", " float32")
+        options["ignore_index"] = pick(None, 1)
+    else:
+        labels += pick(" float32", " bool", " float16", " int64", " float64")
     mode = pick("plain", "normalize", "inplace")
     if mode == "normalize":
         channels = shape[layout.index("C")] if "C" in layout else 1
@@ -136,17 +142,7 @@ def cases(draw, dtypes=BLENDED):
         tuple(shape),
         pick(*dtypes),
         pick("dense", "dense", "permuted", "misaligned", "sliced"),
-        pick(
-            "ids int64",
-            "ids int32",
-            "ids uint8",
-            "ids float32",
-            "rows float32",
-            "rows bool",
-            "rows float16",
-            "rows int64",
-            "rows float64",
-        ),
+        labels,
         pick("drawn", "drawn", "permutation", "any"),
         pick(False, False, True),
         mode == "inplace",

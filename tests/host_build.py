@@ -67,13 +67,16 @@ def as_cuda_backend():
         usable &= job.spec.cls is not Samples  # Which are never on a GPU.
         return "cuda" if usable else choose("auto" if wanted == "cuda" else wanted, job, other)
 
-    def prepare_host(name, job, *rest):
-        run = prepare(name, job, *rest)
-        if name != "cuda":
+    def prepare_host(name, job, other, targets=None, labels=()):
+        run = prepare(name, job, other, targets, labels)
+        if name != "cuda" or targets is None or (targets.rows and targets.ids):
             return run
-        # A GPU backend gets labels of the inputs' library; on the host they stay NumPy.
-        adopt = lambda y: job.spec.kind.from_host(y, "cpu") if type(y) is np.ndarray else y  # noqa: E731
-        return lambda plan, a, b, y_a, y_b: run(plan, a, b, adopt(y_a), adopt(y_b))
+
+        def upload(y):
+            """Host labels but ids reach a GPU backend in the inputs' library."""
+            return job.spec.kind.from_host(y, "cpu") if type(y) is np.ndarray else y
+
+        return lambda plan, a, b, y_a, y_b: run(plan, a, b, upload(y_a), upload(y_b))
 
     def checks_labels_host(name, spec, labels):
         return spec.kind is not NUMPY and checks_labels(name, spec, labels)  # As on a GPU.

@@ -85,6 +85,7 @@ def test_no_labels_and_lists_of_numbers():
         ((X[2, :1], 0), r"sample 2 is uint8 \(1, 8, 6\), but sample 0 is uint8 \(3, 8, 6\)"),
         ((X[2].float(), 0), "sample 2 is float32"),
         ((X[2], 0, 0), r"sample 2 has the fields \[0, 1, 2\]"),
+        (None, "sample 2 has the fields.*NoneType"),
         ((X[2], 7), r"labels\[2\] is 7"),
         ((Image.fromarray(PIXELS[2]).convert("P"), 0), "palette"),
     ],
@@ -92,6 +93,25 @@ def test_no_labels_and_lists_of_numbers():
 def test_an_odd_sample_is_named(odd, message, where):
     with pytest.raises(ValueError, match=message):
         Collate(mixer(), where)([(X[0], 0), (X[1], 0), odd])
+
+
+def test_each_pil_input_has_its_own_layout():
+    samples = [(image, image.convert("L"), image) for image in map(Image.fromarray, PIXELS)]
+    mix = mixer(layout=("NHWC", "NHW", "NCHW"))
+    batch = Collate(mix, inputs=(0, 1, 2), labels=None)(samples)
+    assert [tuple(x.shape) for x in batch] == [(4, 8, 6, 3), (4, 8, 6), (4, 3, 8, 6)]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_loader_takes_labels_that_were_lists(size):
+    rows = [[index + 1.0, 10.0 * index] for index in range(size)]
+    loader = DataLoader([(torch.zeros(3), row) for row in rows], size)
+    assert next(iter(Loader(loader, Mixup(prob=0))))[1].tolist() == rows
+
+
+def test_loader_refuses_unstacked_samples():
+    with pytest.raises(TypeError, match="not stacked"):
+        next(iter(Loader([[list(X[:3]), Y[:3]]], Mixup(3))))
 
 
 def test_wrong_fields_and_double_mixing_are_refused():

@@ -140,6 +140,13 @@ def test_reruns_repeat_and_ranks_and_pipelines_differ(folder, device):
     assert len({*first, *lams(mix), *lams(Mixup(10, seed=0, rank=1))}) == 12
 
 
+def test_a_state_loaded_after_the_build_gives_fresh_draws(folder, device):
+    first, resumed = Mixup(10, seed=0), Mixup(10, seed=0)
+    drawn, pipe = step(pipeline(folder, first, device))[1], pipeline(folder, resumed, device)
+    resumed.load_state_dict(first.state_dict())
+    assert set(step(pipe)[1].unique().tolist()) != set(drawn.unique().tolist())
+
+
 def test_the_switch_reaches_a_built_pipeline(folder, device):
     mix = Mixup(10, alpha=50)
     pipe = pipeline(folder, mix, device)

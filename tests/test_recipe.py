@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.utils.checkpoint import checkpoint
 
 from fastmix import Mixup, Normalize, Plan
 from fastmix.torch import mixup_accuracy, mixup_criterion, mixup_data
@@ -113,3 +114,29 @@ def test_a_compiled_step_draws_afresh(device, how):
     compiled = steps(lambda step: torch.compile(step, backend="aot_eager"))
     assert torch.equal(compiled, steps(lambda step: step))
     assert len(compiled.unique(dim=0)) == 12
+
+
+def test_gradients_that_have_no_memory(device):
+    x, plan = torch.randn(4, 8, device=device, requires_grad=True), PLANS["permutation"]
+    torch.sgn(Mixup()(x, plan=plan)).sum().backward()
+    assert not x.grad.any()
+    wanted = torch.autograd.functional.jacobian(lambda a: Mixup()(a, plan=plan), x)
+    got = torch.autograd.functional.jacobian(lambda a: Mixup()(a, plan=plan), x, vectorize=True)
+    torch.testing.assert_close(got, wanted)
+    got = torch.func.grad(lambda a: Mixup()(a, plan=plan)[0, 0])(x)
+    torch.testing.assert_close(got, wanted[0, 0])
+
+
+@pytest.mark.parametrize("pairing", ["shuffle", "flip", "roll"])
+def test_gradcheck_on_drawn_plans(backend, pairing):
+    mix, x = Mixup(pairing=pairing, backend=backend.name), leaf(backend.device)
+    plan = mix.draw(x.shape)
+    assert gradcheck(lambda a: mix(a, plan=plan), x, fast_mode=True)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_draw_under_activation_checkpointing_is_refused(reentrant):
+    mix = Mixup()
+    out = checkpoint(lambda a: mix(a).square(), leaf("cpu"), use_reentrant=reentrant)
+    with pytest.raises(RuntimeError, match="pass plan="):
+        out.sum().backward()

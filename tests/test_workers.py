@@ -92,3 +92,12 @@ def test_two_ranks_with_one_seed_draw_apart_and_repeat(tmp_path):
     assert runs[0] == runs[1]
     drawn = runs[0][0] + runs[0][1]
     assert len(set(drawn)) == len(drawn) == 36
+
+
+def test_a_new_mixer_never_gets_the_switch_that_a_worker_still_reads():
+    loader = make_loader(Mixup(4, alpha=50), OwnCollate, persistent_workers=True)
+    epoch(loader)
+    loader.collate_fn.mix = None
+    for mix in [Mixup() for _ in range(200)]:
+        mix.enabled = False
+    assert max(epoch(loader)) < 1

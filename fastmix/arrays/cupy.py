@@ -1,4 +1,4 @@
-"""CuPy arrays. New ones go on the current device, which the caller sets."""
+"""CuPy arrays. An allocator uses the current device, which its caller sets."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ class CupyKind(Kind):
         return lambda: cupy.ndarray(shape, native, cupy.empty(shape, native).data, strides)
 
     def from_host(self, x: np.ndarray, device: str) -> Array:
-        return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
+        with cupy.cuda.Device(int(device.removeprefix("cuda:"))):
+            return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
 
     def to_host(self, x: Array) -> np.ndarray:
         return x.get()

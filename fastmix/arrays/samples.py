@@ -29,8 +29,7 @@ class Samples:
         strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])
         batch = self.result.allocator(spec.shape, strides, spec.dtype, "cpu")()
         target = self.result.to_host(batch) if self.spec.kind is NUMPY else batch
-        for index, item in enumerate(self.items):
-            target[index] = item
+        self.spec.kind.xp.stack(self.items, out=target)
         return batch
 
 

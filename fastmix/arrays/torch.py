@@ -29,8 +29,14 @@ class TorchKind(Kind):
                 "expected a dense tensor, got a sparse or nested one; pad or densify it"
             )
         tracked = x.requires_grad and torch.is_grad_enabled()
-        dual = forward_ad._current_level >= 0
-        return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, dual, x.is_neg()
+        # Dual numbers, negated views, and tensors with no memory: autograd's zeros, torch.func's.
+        hidden = (
+            forward_ad._current_level >= 0
+            or x.is_neg()
+            or x._is_zerotensor()
+            or not torch._C._has_storage(x)
+        )
+        return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, hidden
 
     def all_alike(self, arrays: Sequence[Array]) -> bool:
         facts = attrgetter("dtype", "shape", "is_cpu", "requires_grad")
@@ -38,11 +44,13 @@ class TorchKind(Kind):
         return all(len(set(map(check, arrays))) == 1 for check in checks)
 
     def spec(self, x: Array) -> Spec:
-        cls, dtype, shape, strides, device, tracked, dual, negated = self.signature(x)
+        if torch._C._is_tracing():
+            raise RuntimeError("torch.jit.trace would record one plan for good; mix outside it")
+        cls, dtype, shape, strides, device, tracked, hidden = self.signature(x)
         opaque = ""
         if device.type == "cuda" and torch.version.hip:
             opaque = "it is on an AMD GPU"
-        elif dual or negated or cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        elif hidden or cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             opaque = "torch keeps part of its value outside its memory"
         strides = tuple(stride * dtype.itemsize for stride in strides)
         name = str(dtype).removeprefix("torch.")

@@ -48,7 +48,7 @@ def mixup(images: Any, labels: Any, mix: Mixup) -> Any:
     needs_layout = mix.cutmix_alpha or mix.normalize
     layouts = [node.property("layout") for node in inputs if sees and needs_layout]
     carried = [labels] if labels is not None and labels.device == "cpu" else []
-    stages = Stages(mix, len(inputs), len(shapes), len(layouts))
+    stages = Stages(mix, len(inputs), len(shapes), len(layouts), pipeline._enable_checkpointing)
     key = fn.random.uniform(range=(0, 1), shape=[4], seed=stages.seed)
     (ready,) = bridge.call(stages.on_host, [key, *shapes, *layouts, *carried], 1)
 

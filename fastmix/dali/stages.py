@@ -26,9 +26,11 @@ class Stages:
         count: the number of inputs.
         shapes, layouts: how many batches of each `on_host` gets after the key. Labels that are on
             the CPU follow those; labels on the GPU follow the inputs to `mix`.
+        restorable: the pipeline has checkpointing on.
     """
 
-    def __init__(self, mix: Mixup, count: int, shapes: int, layouts: int) -> None:
+    def __init__(self, mix: Mixup, count: int, shapes: int, layouts: int, restorable: bool) -> None:
+        self._restorable = restorable
         self._state, self._options = mix._state, mix._options
         self._count, self._shapes, self._facts = count, shapes, shapes + layouts
         self._layouts = self._options.layouts(count)
@@ -78,6 +80,8 @@ class Stages:
                 f"normalize would give the layout {found!r}, but the pipeline was built for "
                 f"{self.result_layout!r}; give the mixer layout={layouts[0]!r}"
             )
+        if not self._restorable:  # Its key operator starts over when a run is resumed.
+            words.append(self._state.resumes)
         y = rest[0] if rest else labels
         mixed = mix_batch(options, partial(self._state.generator, *words), x, y)
         results, targets = (list(mixed), ()) if y is None else (list(mixed[0]), mixed[1])

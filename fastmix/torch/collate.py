@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from ..call import Call, mix_batch
 from ..mixup import Mixup, check_mixer
 from .deferred import DeferredBatch
 from .fields import Fields, rebuilt
-from .samples import gather
+from .samples import by_field, gather
 from .shared import batch_memory
 
 
@@ -44,16 +45,16 @@ class Collate:
         if not len(samples):
             raise ValueError("there are no samples to collate, so their shape is unknown")
         options, fields, first = self._mix._options, self._fields, samples[0]
-        keys = fields.keys(first)
-        columns = _columns(samples, keys)
-        layout = options.layout[0] if isinstance(options.layout, tuple) else options.layout
+        columns = by_field(samples, fields.keys(first))
+        each = options.layout if isinstance(options.layout, tuple) else repeat(options.layout)
+        layouts = iter(each)
         with batch_memory() as (kind, hand_over):
+            for key in fields.inputs:
+                columns[key] = gather(columns[key], kind, layouts)
             for key, column in columns.items():
-                if key in fields.inputs:
-                    columns[key] = gather(column, kind, layout)
-                elif key == fields.labels:
-                    columns[key] = labels.as_array(column)
-                else:
+                if key == fields.labels:
+                    columns[key] = labels.stacked(column)
+                elif key not in fields.inputs:
                     columns[key] = default_collate(column)
             record = rebuilt(list(first) if type(first) is tuple else first, columns)
             x, y = fields.take(record)
@@ -63,19 +64,6 @@ class Collate:
             plan = Call(self._checking, self._mix._state.advance, x, y).plan()
             record = hand_over(_stacked(record))
             return DeferredBatch(record, fields, options, plan, self._device)
-
-
-def _columns(samples: Sequence[Any], keys: list[Any]) -> dict[Any, Any]:
-    try:
-        if set(map(len, samples)) == {len(keys)}:
-            return {key: [sample[key] for sample in samples] for key in keys}
-    except KeyError:
-        pass
-    found = [list(s) if isinstance(s, Mapping) else list(range(len(s))) for s in samples]
-    index = next(i for i, fields in enumerate(found) if set(fields) != set(keys))
-    raise ValueError(
-        f"sample {index} has the fields {found[index]}, but sample 0 has {keys}; give all the same"
-    )
 
 
 def _stacked(value: Any) -> Any:

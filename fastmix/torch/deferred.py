@@ -53,6 +53,9 @@ class DeferredBatch:
     def __getitem__(self, key: Any) -> Any:
         return self._mixed()[key]
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._mixed()[key] = value
+
     def __getattr__(self, name: str) -> Any:
         """A dict's `keys`, `items` and the like, or a named tuple's fields."""
         if name.startswith("_") or not hasattr(self._record, name):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from ..arrays.torch import TORCH
 
@@ -46,7 +47,9 @@ class Fields:
         labels = None if self.labels is None else record[self.labels]
         if self.labels is not None and labels is None:
             raise ValueError(f"field {self.labels!r} is None; pass labels=None for no labels")
-        if not self._several and isinstance(inputs[0], list):  # As default_collate turns tuples.
+        if not self._several and isinstance(inputs[0], tuple | list):  # Several in one field.
+            if isinstance(labels, tuple | list) and len(labels) == len(inputs[0]):
+                labels = tuple(labels)  # Which the mixer knows for unstacked samples.
             return tuple(inputs[0]), labels
         return inputs if self._several else inputs[0], labels
 
@@ -67,9 +70,11 @@ def rebuilt(like: Any, values: dict[Any, Any]) -> Any:
 
 
 def each_tensor(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
-    """`value` with `function` applied to the tensors in it. Numeric NumPy arrays become tensors."""
+    """`value` with `function` applied to the tensors in it; NumPy and CuPy arrays become ones."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         value = TORCH.from_host(value.astype(value.dtype.name, copy=False), "cpu")
+    elif type(value).__module__ == "cupy":
+        value = from_dlpack(value)
     if isinstance(value, torch.Tensor):
         return function(value)
     if not isinstance(value, tuple | list | Mapping):

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import torch
+from torch.utils.data import default_collate
 
 from ..mixup import Mixup, check_mixer
 from .collate import Collate
@@ -91,6 +92,10 @@ class Loader:
                 key: upload.move(record[key], key == self._fields.labels)
                 for key in self._fields.keys(record)
             }
+            labels = moved.get(self._fields.labels)
+            by_default = getattr(self.loader, "collate_fn", None) is default_collate
+            if by_default and isinstance(labels, list) and all(map(torch.is_tensor, labels)):
+                moved[self._fields.labels] = torch.stack(labels, 1)  # It turns lists into columns.
             upload.records.append(rebuilt(record, moved))
         upload.finish()
         return upload

@@ -58,6 +58,10 @@ def mixup_accuracy(pred: torch.Tensor, y_a: Any, y_b: Any, lam: Any) -> torch.Te
 
     `pred` holds class scores on axis 1, and the labels are ids.
     """
+    if pred.ndim < 2 or pred.shape[1] < 2:
+        raise ValueError(
+            f"pred must have a score for each class on axis 1, got {tuple(pred.shape)}"
+        )
     guess = pred.argmax(dim=1)
     return mixup_criterion(
         lambda g, y: (g == y.reshape(g.shape)).float(), guess, y_a, y_b, lam

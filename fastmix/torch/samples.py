@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,40 @@ from .. import inputs
 from ..arrays import Array, Kind, Samples, describe, kind_of
 
 
-def gather(values: Sequence[Any], result: Kind, layout: str | None = None) -> Any:
-    """A batch, or a tuple or dict of batches if that is what each sample holds."""
-    first = values[0]
-    if isinstance(first, Mapping):
-        return {key: gather([value[key] for value in values], result, layout) for key in first}
-    if isinstance(first, tuple | list) and first and (kind_of(first[0]) or _is_image(first[0])):
-        return tuple(gather(column, result, layout) for column in zip(*values, strict=True))
+def by_field(samples: Sequence[Any], keys: list[Any]) -> dict[Any, Any]:
+    """Each field's values; refuses a sample whose fields differ."""
+    with suppress(KeyError, TypeError):
+        if set(map(len, samples)) == {len(keys)}:
+            return {key: [sample[key] for sample in samples] for key in keys}
+    found = [_keys(sample) for sample in samples]
+    index = next(i for i, fields in enumerate(found) if set(fields) != set(keys))
+    raise ValueError(
+        f"sample {index} has the fields {found[index]}, being a {type(samples[index]).__name__}, "
+        f"but sample 0 has {keys}; give all the same"
+    )
 
+
+def _keys(sample: Any) -> list[Any]:
+    if isinstance(sample, Mapping):
+        return list(sample)
+    return list(range(len(sample))) if isinstance(sample, tuple | list) else []
+
+
+def gather(values: Sequence[Any], result: Kind, layouts: Iterator[str | None] | None = None) -> Any:
+    """A batch, or a tuple or dict of batches if that is what each sample holds.
+
+    Each batch takes the next of `layouts`, which say how to lay out PIL images.
+    """
+    first = values[0]
+    several = (
+        isinstance(first, tuple | list) and first and (kind_of(first[0]) or _is_image(first[0]))
+    )
+    if several or isinstance(first, Mapping):
+        fields = by_field(values, _keys(first)).items()
+        batches = {key: gather(column, result, layouts) for key, column in fields}
+        return tuple(batches.values()) if several else batches
+
+    layout = layouts and next(layouts, None)
     if len(set(map(type, values))) > 1 or kind_of(first) is None:
         values = [_as_array(value, layout) for value in values]
     spec = describe(values[0], "each sample")
@@ -43,13 +70,13 @@ def _is_image(value: Any) -> bool:
     return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
 
 
-def _as_array(value: Any, layout: str | None) -> Array:
+def _as_array(value: Any, layout: Any) -> Array:
     if not _is_image(value):
         return value if kind_of(value) else np.asarray(value)
     if value.mode in ("P", "PA"):
         raise ValueError("a palette image holds indices, not colours; call its convert('RGB')")
-    pixels = np.atleast_3d(np.asarray(value))
-    return pixels if layout == "NHWC" else pixels.transpose(2, 0, 1)
+    pixels = np.asarray(value) if layout == "NHW" else np.atleast_3d(np.asarray(value))
+    return pixels if layout in ("NHWC", "NHW") else pixels.transpose(2, 0, 1)
 
 
 def _refuse_unlike(values: Sequence[Array]) -> None:

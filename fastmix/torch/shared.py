@@ -98,7 +98,9 @@ class _ByValue(torch.Tensor):
 
 
 def _hand_over(tensor: torch.Tensor) -> torch.Tensor:
-    plain = type(tensor) is torch.Tensor and not tensor.requires_grad and not tensor.is_sparse
+    if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
+        return tensor
+    plain = not tensor.requires_grad
     if plain and tensor.nbytes < _LEAST_BYTES and tensor.dtype in (torch.float32, torch.int64):
         return tensor.as_subclass(_ByValue)  # Targets, as a rule.
     for buffer in _buffers:

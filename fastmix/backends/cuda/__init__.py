@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ... import labels
-from ...arrays import ITEMSIZE, Array, Spec, describe
+from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
 from ...arrays.strides import dense_strides
 from ...jobs import InputJob, Runner, TargetJob
 from ...plan import Plan
 from . import launch
-from .args import LABEL_TYPES, PER_CALL
+from .args import IN_TABLE, LABEL_TYPES, PER_CALL
 from .launch import reads
 
 __all__ = ["prepare", "reads"]
@@ -33,6 +33,7 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
     current_device, current_stream = gpu.current_device, gpu.current_stream
     reported = memoryview(fault.view(np.int32))
     regroup, pack = launch.needs_regrouping(job), launch.pack_size(job)
+    ignore = None if targets is None else targets.ignore
     constants = None, 0
     if job.scale is not None and job.shift is not None:
         constants = gpu.enter(gpu.constant, np.stack([job.scale, job.shift], axis=1))
@@ -60,14 +61,18 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
         at_b = address(b) if second else at_a
 
         made: Any = None
-        width = at_targets = at_lam = at_y_a = at_y_b = type_a = type_b = 0
+        width = at_targets = at_lam = at_y_a = at_y_b = type_a = type_b = id_batches = 0
         if targets is not None:
             if not forms:
-                forms[:] = (_LabelForm(targets, describe(y, "labels")) for y in (y_a, y_b))
+                forms[:] = (_LabelForm(targets, describe(y, "labels"), spec) for y in (y_a, y_b))
             form_a, form = forms
-            y_a = y_a if form_a.is_dense else form_a.dense(y_a)
-            y_b = y_a if not second else y_b if form.is_dense else form.dense(y_b)
-            at_y_a, type_a, at_y_b, type_b = address(y_a), form_a.code, address(y_b), form.code
+            type_a, type_b = form_a.code, form.code
+            if type_a == IN_TABLE:
+                id_batches = 1 + second
+            else:
+                y_a = y_a if form_a.is_dense else form_a.dense(y_a)
+                y_b = y_a if not second else y_b if form.is_dense else form.dense(y_b)
+                at_y_a, at_y_b = address(y_a), address(y_b)
             made, width = form.allocate(), form.width
             at_targets = address(made)
             if form.allocate_lam is not None:
@@ -84,8 +89,11 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
             len(plan._lam),
             0 if plan._box is None else len(plan._box),
             width,
+            id_batches,
         )
         call.fill(plan, route)
+        for ids, y in zip(call.ids, (y_a, y_b), strict=False):
+            ids[:] = y if ignore is None else np.where(y == ignore, -1, y)
         far = None if call.far is None else kind.from_host(call.far, spec.device)
         PER_CALL.pack_into(
             call.argument, 0, address(out), at_a, at_b, at_targets, at_lam,
@@ -102,17 +110,18 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
 class _LabelForm:
     """How labels of one spec go to the kernel, and what comes back."""
 
-    def __init__(self, job: TargetJob, spec: Spec) -> None:
-        self.code = LABEL_TYPES[spec.dtype]
+    def __init__(self, job: TargetJob, spec: Spec, like: Spec) -> None:
+        on_host = spec.kind is NUMPY and job.rows and job.ids
+        self.code = IN_TABLE if on_host else LABEL_TYPES[spec.dtype]
         self.width = math.prod(job.shape[1:]) * (1 if job.rows else ITEMSIZE[spec.dtype])
         if self.width >= 2**30:
             raise ValueError(f"a sample's target must be under {2**30} long, got {self.width}")
-        self.allocate = _allocator(spec, job.shape, "float32" if job.rows else spec.dtype)
+        self.allocate = _allocator(like, job.shape, "float32" if job.rows else spec.dtype)
         pairs = job.mode == "pair"
-        self.allocate_lam = _allocator(spec, job.shape[:1], "float32") if pairs else None
+        self.allocate_lam = _allocator(like, job.shape[:1], "float32") if pairs else None
         wanted = dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype])
         self.is_dense = wanted == spec.strides
-        self._allocate_copy = _allocator(spec, spec.shape, spec.dtype)
+        self._allocate_copy = _allocator(like, spec.shape, spec.dtype)
 
     def dense(self, y: Array) -> Array:
         copy = self._allocate_copy()

@@ -14,6 +14,7 @@ NEAR_WORDS = (256, 896, 3968)
 MODES = ("blend", "union", "nearest", "pick nearest", "pick pair")
 _LABELS = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64"
 LABEL_TYPES = {name: index for index, name in enumerate(_LABELS.split())}
+IN_TABLE = len(LABEL_TYPES)
 
 _DIVISOR, _AXIS = ("u4", 3), ("u4", (2, 3))
 
@@ -49,7 +50,7 @@ ARGS = np.dtype(
         ("group", *_DIVISOR),
         ("part_blocks", *_DIVISOR),
         ("ways", *_DIVISOR),
-        *_ints("blocks_per_way rows starts_at lam_at lam_step box_at box_step"),
+        *_ints("blocks_per_way rows starts_at lam_at lam_step box_at box_step ids_at ids_step"),
     ],
     align=True,
 )

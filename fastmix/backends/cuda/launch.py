@@ -98,7 +98,7 @@ def needs_regrouping(job: InputJob) -> bool:
 
 def regrouped(plan: Plan, pack: int) -> walk.Walk:
     """A walk that takes the rows in classes that are aligned alike."""
-    return walk.pairs(plan.partner, _classes(len(plan), pack)[0])
+    return walk.pairs(plan._partners(), _classes(len(plan), pack)[0])
 
 
 @lru_cache(64)
@@ -118,6 +118,7 @@ class Launch:
         parts: the number of parts of a walk that has its own, for work in place; else 0.
         lams, boxes: the rows in the plan's lam and boxes.
         width: the entries in a row of the targets, or its bytes if labels are only picked.
+        id_batches: how many batches of ids go in the table, because they are on the host.
     """
 
     def __init__(
@@ -134,6 +135,7 @@ class Launch:
         lams: int,
         boxes: int,
         width: int,
+        id_batches: int,
     ) -> None:
         args: dict[str, Any] = {"constants": constants, "fault": fault, "rows": steps - 1}
         reader, channels = _read_plan(args, job, aligned, boxes > 0)
@@ -146,11 +148,12 @@ class Launch:
         if targets is not None:
             self.blocks += _target_grid(args, targets, tuning.threads, steps - 1, width)
 
-        box_step = 2 * len(job.cut)
-        ends = np.cumsum([steps, parts + 1, lams, boxes * box_step]).tolist()
-        args["starts_at"], args["lam_at"], args["box_at"], words = ends
+        size, box_step = job.spec.shape[0], 2 * len(job.cut)
+        ends = np.cumsum([steps, parts + 1, lams, boxes * box_step, id_batches * size]).tolist()
+        args["starts_at"], args["lam_at"], args["box_at"], args["ids_at"], words = ends
+        args["ids_step"] = size * (id_batches > 1)
         args["lam_step"], args["box_step"] = lams > 1, box_step * (boxes > 1)
-        near = next((size for size in NEAR_WORDS if words <= size <= near_words), 0)
+        near = next((most for most in NEAR_WORDS if words <= most <= near_words), 0)
         self.variant = Variant(
             job.spec.dtype, job.dtype, reader, channels, int(job.scale is not None), int(boxes > 0),
             int(job.inplace), near, tuning.threads, tuning.ahead,
@@ -162,14 +165,15 @@ class Launch:
         self.argument: Any = memory
         self.far = None if near else np.zeros(words, np.int32)  # The table, if it needs an upload.
         table = memory[ARGS.itemsize :].view(np.int32) if self.far is None else self.far
-        self._steps, self._starts, lam, box, _ = np.split(table, ends)
+        self._steps, self._starts, lam, box, ids, _ = np.split(table, ends)
+        self.ids = list(ids.reshape(id_batches, size))
         self._lam, self._box = lam.view(np.float32), box.reshape(boxes, len(job.cut), 2)
         self._own_starts = starts is None
         if starts is not None:
             self._starts[:] = starts
 
     def fill(self, plan: Plan, route: walk.Walk) -> None:
-        """Write the plan into the table. `PER_CALL` is left to the caller."""
+        """Write the plan into the table. `PER_CALL` and `ids` are left to the caller."""
         self._steps[:] = route.steps
         self._lam[:] = plan._lam
         if plan._box is not None:
