@@ -89,7 +89,7 @@ def _claims(claims: list[Claim]) -> str:
         lines.append(
             [
                 claim.text + ("" if claim.in_paper else " (not in the paper)"),
-                f"{np.mean(claim.lower):.2f} against {np.mean(claim.higher):.2f}",
+                f"{np.mean(claim.lower):z.2f} against {np.mean(claim.higher):z.2f}",
                 " to ".join(f"{end:+.{3 if abs(end) < 0.1 else 2}f}" for end in (low, high)),
                 verdict if verdict == NOISE else f"**{verdict}**",
             ]

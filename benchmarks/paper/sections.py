@@ -97,8 +97,8 @@ SECTIONS = {
         "Between training points",
         "On lines between {probe_samples:,} random pairs of training images, a miss is a "
         "prediction of neither end's class. The gradient is that of the predicted class's "
-        "probability with respect to the pixels; that is this study's choice of output, and another "
-        "may rank the methods differently. The table averages lam from 0.1 to 0.9.",
+        "probability with respect to the pixels; that is this study's choice of output, and "
+        "another may rank the methods differently. The table averages lam from 0.1 to 0.9.",
         "method",
         {"miss": "misses, %", "norm": "gradient norm"},
         claims.between,
