@@ -140,11 +140,11 @@ struct Column {
   }
 };
 
+constexpr int V = 16 / (IN::SIZE > OUT::SIZE ? IN::SIZE : OUT::SIZE);
+
 // Columns 0 to `packs` are packs, aligned in the result. Each later column is one of the single
 // elements that are left before and after them.
 __device__ inline void mix_inputs(const Args& args, int block) {
-  constexpr int V = 16 / (IN::SIZE > OUT::SIZE ? IN::SIZE : OUT::SIZE);
-
   // Blocks run roughly in order: a group of columns through all parts of the walk, then the next
   // group. What two parts both read is then still in L2. So is what `ways` planes of the result
   // all read when the layout changes, as blocks take them in turn.
@@ -169,7 +169,14 @@ __device__ inline void mix_inputs(const Args& args, int block) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) mix(const __grid_constant__ Args args) {
+// Blocks of 128 threads on a multiprocessor at once, which sets the registers that each may use.
+// Left to itself, the compiler spills some to fit one block more; with no limit, it takes too many.
+constexpr int RESIDENT = AHEAD > 4 || IN::SIZE == 8
+                             ? 4
+                             : READER<IN, V>::RESIDENT - CUTS - (NEAR_WORDS == 0);
+
+extern "C" __global__ void __launch_bounds__(THREADS, (RESIDENT * 128 + THREADS - 1) / THREADS)
+    mix(const __grid_constant__ Args args) {
   if (int(blockIdx.x) < args.target_blocks) {
     mix_targets(args, blockIdx.x);
   } else {

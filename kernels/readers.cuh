@@ -10,8 +10,9 @@
 // What a reader says of itself, for one that leaves the elements in the result's order.
 template <class T, int V>
 struct Elements {
-  static constexpr int PACKS = 1;   // Of the result, for each thread.
-  static constexpr int SCALES = V;  // Normalisation constants that the thread needs.
+  static constexpr int PACKS = 1;     // Of the result, for each thread.
+  static constexpr int SCALES = V;    // Normalisation constants that the thread needs.
+  static constexpr int RESIDENT = 7;  // See mix.cu.
   using Read = Pack<T, V>;
 
   // For the thread's n-th result: its place in `Read`, and which of its constants it takes.
@@ -41,7 +42,7 @@ struct Aligned : Elements<T, V> {
 // This reads up to 4 bytes to either side, which is what the sample's margins are for.
 template <class T, int V>
 struct Shifted : Elements<T, V> {
-  static constexpr int WORDS = Pack<T, V>::WORDS;
+  static constexpr int RESIDENT = NORMALIZE ? 5 : 6, WORDS = Pack<T, V>::WORDS;
   struct Fetched {
     unsigned words[WORDS + 1], shift;
   };
@@ -71,6 +72,7 @@ struct Shifted : Elements<T, V> {
 // Any strides, a change of layout among them: an offset for each element, worked out once.
 template <class T, int V>
 struct Gathered : Elements<T, V> {
+  static constexpr int RESIDENT = V == 16 ? 3 : 5;
   struct Fetched {
     typename T::Bits bits[V];
   };
@@ -112,7 +114,7 @@ struct Gathered : Elements<T, V> {
 // would scatter the stores, which cost a quarter of the bandwidth.
 template <class T, int V, int C = CHANNELS>
 struct FromPlanes : Elements<T, V> {
-  static constexpr int SCALES = C;
+  static constexpr int SCALES = C, RESIDENT = C == 4 ? 5 : 7;
   using Read = Pack<T, 4 * C>;  // A word from each plane.
   struct Fetched {
     Pack<T, V> planes[C];
@@ -160,7 +162,7 @@ struct FromPlanes : Elements<T, V> {
 // and it writes a pack to each plane.
 template <class T, int V, int C = CHANNELS>
 struct ToPlanes {
-  static constexpr int PACKS = C, SCALES = C;
+  static constexpr int PACKS = C, SCALES = C, RESIDENT = C == 4 ? 4 : 5;
   using Read = Pack<T, V * C>;
   using Fetched = Read;
   int offset;

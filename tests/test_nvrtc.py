@@ -55,13 +55,12 @@ def variants(dtype):
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_100"])
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_compiles_without_spills(dtype, architecture):
-    for variant in variants(dtype):
-        log, _ = compiled(variant, architecture)
-        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (
-            variant,
-            log,
-        )
-        assert "warning" not in log, log
+    logs = {variant: compiled(variant, architecture)[0] for variant in variants(dtype)}
+    clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
+    faulty = [
+        tuple(variant) for variant, log in logs.items() if clean not in log or "warning" in log
+    ]
+    assert not faulty, faulty
 
 
 @pytest.mark.parametrize("dtype", BLENDED)
