@@ -12,7 +12,7 @@ template <class T, int V>
 struct Elements {
   static constexpr int PACKS = 1;     // Of the result, for each thread.
   static constexpr int SCALES = V;    // Normalisation constants that the thread needs.
-  static constexpr int RESIDENT = 7;  // See mix.cu.
+  static constexpr int RESIDENT = NORMALIZE || INPLACE ? 7 : 8;  // See mix.cu.
   using Read = Pack<T, V>;
 
   // For the thread's n-th result: its place in `Read`, and which of its constants it takes.
@@ -42,7 +42,7 @@ struct Aligned : Elements<T, V> {
 // This reads up to 4 bytes to either side, which is what the sample's margins are for.
 template <class T, int V>
 struct Shifted : Elements<T, V> {
-  static constexpr int RESIDENT = NORMALIZE ? 5 : 6, WORDS = Pack<T, V>::WORDS;
+  static constexpr int RESIDENT = NORMALIZE ? 5 : 8, WORDS = Pack<T, V>::WORDS;
   struct Fetched {
     unsigned words[WORDS + 1], shift;
   };
