@@ -73,6 +73,7 @@ def table(cells: list[dict[str, Any]]) -> str:
         "GB/s",
         "of copy",
         "vs eager or DALI",
+        *["the same in GPU time"] * gpu,
         "vs compiled",
     ]
     rows = [head, ["---"] * len(head)]
@@ -85,10 +86,16 @@ def table(cells: list[dict[str, Any]]) -> str:
             cell["name"], f"{seconds * 1e3:.3g}", *[f"{device * 1e3:.3g}" if device else ""] * gpu,
             f"{cell['shape'][0] / seconds:,.0f}",
             f"{cell['bytes'] / (device or seconds) / 1e9:,.0f}" if "copy" in cell["wall"] else "",
-            _figure(cell, "copy"), peer, _figure(cell, "compiled"),
+            _figure(cell, "copy"), peer, *[_on_device(cell)] * gpu, _figure(cell, "compiled"),
         ])  # fmt: skip
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
+def _on_device(cell: dict[str, Any]) -> str:
+    times = cell["device"]
+    eager = [seconds for name, seconds in times.items() if re.fullmatch(_SORTS["eager"], name)]
+    return f"{min(eager) / times['fastmix']:.1f}x" if eager else ""
 
 
 def _figure(cell: dict[str, Any], sort: str) -> str:

@@ -19,7 +19,7 @@ import torch
 from tqdm import tqdm
 
 import fastmix
-from fastmix import call
+from fastmix import task
 from fastmix.backends.cuda import launch, runtime
 
 from . import clocks
@@ -98,7 +98,7 @@ def main() -> None:
     shipped, results = launch.tuning_for, {}
     for name in tqdm([name for name in WORKLOADS if only in name], disable=None):
         share, run = _measurer(name)
-        call._task.cache_clear()
+        task.task_for.cache_clear()
         with patch.object(runtime, "_raw_kernel", wraps=runtime._raw_kernel) as compiled:
             run()
         variant = compiled.call_args.args[0]
@@ -109,10 +109,10 @@ def main() -> None:
         now, tried = share(), []
         for settings in grid:
             tuning = replace(launch.Tuning(), **settings)
-            call._task.cache_clear()
+            task.task_for.cache_clear()
             with patch.object(launch, "tuning_for", lambda *_, tuning=tuning: tuning):
                 tried.append((round(share(), 3), asdict(tuning)))
-        call._task.cache_clear()
+        task.task_for.cache_clear()
         assert launch.tuning_for is shipped
         results[name] = {"shipped": round(now, 3), "tried": tried}
         best = sorted(tried, key=lambda item: -item[0])[:3]

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastmix import backends, call
+from fastmix import backends, task
 from fastmix.arrays import NUMPY, Samples
 from fastmix.backends import cuda
 from fastmix.backends.cuda import args, source
 
 COMPILER = os.environ.get("CXX", "g++")
 SANITIZE = "FASTMIX_TEST_SANITIZE" in os.environ
+_CONSTANTS = {}
 _FOLDER = tempfile.TemporaryDirectory(prefix="fastmix-host-")
 
 
@@ -49,7 +50,7 @@ class Host:
         return 0, False
 
     def constant(self, values):
-        return values, values.ctypes.data
+        return _CONSTANTS.setdefault(values.tobytes(), values).ctypes.data
 
     def kernel(self, call):
         library = build(call.variant)
@@ -89,4 +90,4 @@ def as_cuda_backend():
         try:
             yield
         finally:
-            call._task.cache_clear()
+            task.task_for.cache_clear()

@@ -2,15 +2,17 @@
 
 import itertools
 import json
+import multiprocessing
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
-from fastmix import Mixup
+from fastmix import Mixup, Plan
 from fastmix.torch import Collate, Loader
 
 from .cases import assert_same
@@ -101,3 +103,16 @@ def test_a_new_mixer_never_gets_the_switch_that_a_worker_still_reads():
     for mix in [Mixup() for _ in range(200)]:
         mix.enabled = False
     assert max(epoch(loader)) < 1
+
+
+def test_threads_work_in_a_child_forked_after_they_were_used():
+    x, plan, before = np.ones((8, 2**19), np.float32), Plan(range(8), 0.5), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        Mixup()(x, plan=plan)
+        child = multiprocessing.get_context("fork").Process(target=Mixup(), args=[x], daemon=True)
+        child.start()
+        child.join(60)
+    finally:
+        torch.set_num_threads(before)
+    assert child.exitcode == 0

@@ -18,6 +18,12 @@ from .base import ITEMSIZE, Array, Kind, Spec
 # fresh tensor then cost several times the mixing.
 _HUGE_BYTES = 1 << 22
 
+_READ_ALIKE: tuple[Callable[[Any], Any], ...] = (
+    attrgetter("dtype", "shape", "is_cpu", "requires_grad"),
+    torch.Tensor.stride,
+    torch.Tensor.is_neg,
+)
+
 
 class TorchKind(Kind):
     name = "torch"
@@ -39,9 +45,11 @@ class TorchKind(Kind):
         return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, hidden
 
     def all_alike(self, arrays: Sequence[Array]) -> bool:
-        facts = attrgetter("dtype", "shape", "is_cpu", "requires_grad")
-        checks = facts, torch.Tensor.stride, torch.Tensor.is_neg
-        return all(len(set(map(check, arrays))) == 1 for check in checks)
+        for read in _READ_ALIKE:
+            values = list(map(read, arrays))
+            if values.count(values[0]) < len(values):
+                return False
+        return True
 
     def spec(self, x: Array) -> Spec:
         if torch._C._is_tracing():

@@ -34,13 +34,13 @@ def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner
     reported = memoryview(fault.view(np.int32))
     regroup, pack = launch.needs_regrouping(job), launch.pack_size(job)
     ignore = None if targets is None else targets.ignore
-    constants = None, 0
+    constants = 0
     if job.scale is not None and job.shift is not None:
-        constants = gpu.enter(gpu.constant, np.stack([job.scale, job.shift], axis=1))
+        constants = gpu.constant(np.stack([job.scale, job.shift], axis=1))
 
     @lru_cache(64)
     def launcher(thread: int, *form: Any) -> tuple[launch.Launch, Callable[[int], None]]:
-        made = launch.Launch(job, targets, constants[1], fault.ctypes.data, gpu.near_words, *form)
+        made = launch.Launch(job, targets, constants, fault.ctypes.data, gpu.near_words, *form)
         return made, gpu.kernel(made)
 
     forms: list[_LabelForm] = []  # A runner always gets labels of the same specs.

@@ -35,6 +35,12 @@ def _fault() -> np.ndarray:
     return fault
 
 
+@cache  # Never freed, since a launch on any stream may be yet to read it.
+def _constant(device: int, values: bytes) -> Any:
+    with cupy.cuda.Stream(non_blocking=True):  # Waits for the copy, not for the caller's work.
+        return cupy.asarray(np.frombuffer(values, np.float32), blocking=True)
+
+
 class Gpu:
     """The device that an array is on."""
 
@@ -50,11 +56,9 @@ class Gpu:
         with cupy.cuda.Device(self.index):
             return function(*arguments)
 
-    def constant(self, values: np.ndarray) -> tuple[Any, int]:
-        """`values` on the device, ready for every stream, and their address."""
-        with cupy.cuda.Stream(non_blocking=True):  # Waits for the copy, not for the caller's work.
-            array = cupy.asarray(values, blocking=True)
-        return array, array.data.ptr
+    def constant(self, values: np.ndarray) -> int:
+        """The address of float32 `values` on the device, ready for every stream."""
+        return int(self.enter(_constant, self.index, values.tobytes()).data.ptr)
 
     def kernel(self, call: launch.Launch) -> Callable[[int], None]:
         """A function that launches `call` on a stream."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -67,27 +68,45 @@ def prepare(job: InputJob, targets: TargetJob | None) -> Runner:
         at_out = at_a if inplace else address(out)
         steps, starts, _ = plan._route(second, inplace)
         boxes = _NO_BOXES if plan._box is None else plan._box
-        count, last = threads.count(traffic), len(steps) - 1
-
-        def work(index: int) -> None:
+        count = threads.count(traffic)
+        given = (
+            at_out,
+            at_a,
+            at_b,
+            offsets,
+            steps,
+            plan._lam,
+            boxes,
+            cuts,
+            scale,
+            shift,
+            pixels,
+            tile,
+        )
+        if inplace and starts is not None:
             # Rows that are written in place depend on each other, but pixels never do.
-            if starts is not None and inplace:
-                parts, span = starts, (pixels * index // count, pixels * (index + 1) // count)
-            else:
-                parts = np.array([last * index // count, last * (index + 1) // count], np.int32)
-                span = 0, pixels
-            loop(at_out, at_a, at_b, offsets, steps, parts, plan._lam, boxes, cuts, scale, shift,
-                 pixels, tile, *span)  # fmt: skip
-
-        if count == 1:
-            work(0)
+            shares = [(starts, *span) for span in _spans(pixels, count)]
         else:
-            threads.run(work, count)
+            shares = _row_shares(len(steps) - 1, pixels, count)
+        if count == 1:
+            loop(*given, *shares[0])
+        else:
+            threads.run(lambda index: loop(*given, *shares[index]), count)
         if inplace:
             spec.kind.mark_written(a)
         return out, None if make_targets is None else make_targets(plan, steps, y_a, y_b)
 
     return run
+
+
+def _spans(size: int, count: int) -> list[tuple[int, int]]:
+    return [(size * index // count, size * (index + 1) // count) for index in range(count)]
+
+
+@lru_cache(64)
+def _row_shares(rows: int, pixels: int, count: int) -> list[tuple[np.ndarray, int, int]]:
+    """For each thread: its part of the walk, and its first and last pixel."""
+    return [(np.array(span, np.int32), 0, pixels) for span in _spans(rows, count)]
 
 
 def warm_up() -> None:

@@ -84,7 +84,6 @@ def input_loop(
         b: int,
         offsets: Any,  # Of each sample from `out`, `a` and `b`.
         steps: Any,
-        starts: Any,
         lam: Any,
         boxes: Any,
         cuts: Any,
@@ -92,6 +91,7 @@ def input_loop(
         shift: Any,
         pixels: int,
         tile: int,
+        starts: Any,
         first_pixel: int,
         last_pixel: int,
     ) -> None:
