@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import multiprocessing
 import re
 import sys
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from tqdm import tqdm
 
 from . import results
 from .measure import measure
-from .workloads import workloads
+from .workloads import Workload, workloads
+
+
+def _measured(work: Workload, rounds: int) -> dict[str, Any]:
+    if work.device != "cpu":
+        return measure(work, rounds, 0.01)
+    # Free heap left by earlier workloads would spare some contenders their page faults.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(measure, work, rounds, 0.05).result()
 
 
 def main() -> int:
@@ -38,7 +49,7 @@ def main() -> int:
     for work in (progress := tqdm([w for w in chosen if w.name not in not_run], mininterval=1)):
         progress.set_postfix_str(work.name, refresh=sys.stderr.isatty())
         try:
-            cells.append(measure(work, args.rounds, 0.05 if args.device == "cpu" else 0.01))
+            cells.append(_measured(work, args.rounds))
         except Exception:
             traceback.print_exc()
             failed.append(work.name)

@@ -20,13 +20,17 @@ _PACKAGES = r"numpy|numba|torch|torchvision|timm|triton|cupy-cuda\w+|nvidia-dali
 _SORTS = {"eager": "naive|timm|torchvision", "compiled": "torch.compile", "dali": "dali .*"}
 
 
-def machine(device: str) -> dict[str, Any]:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.machine()
+
+
+def machine(device: str) -> dict[str, Any]:
     installed = {dist.name.replace("_", "-"): dist.version for dist in metadata.distributions()}
     return {
         "date": datetime.date.today().isoformat(),
-        "cpu": f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores",
+        "cpu": f"{processor()}, {os.cpu_count()} cores",
         "gpu": None if device == "cpu" else torch.cuda.get_device_name(),
         "versions": {"python": platform.python_version(), "fastmix": fastmix.__version__}
         | {name: installed[name] for name in sorted(installed) if re.fullmatch(_PACKAGES, name)},
