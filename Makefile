@@ -3,14 +3,18 @@ PYTHON ?= python3
 CUDA ?= cuda13
 VENV ?= .venv
 READY := $(VENV)/.ready-$(CUDA)
+TORCH := $(if $(filter cuda12,$(CUDA)),torch<2.11,torch)
 
 .PHONY: setup demo test lint benchmark
 
 setup: $(READY)
 
+# torch goes first: it pins the CUDA libraries, and pip would otherwise take the newest for CuPy
+# and then look for a torch that does without them.
 $(READY): pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable '.[cpu,torch,$(CUDA),dev]' $(if $(filter cuda12,$(CUDA)),'torch<2.11')
+	$(VENV)/bin/pip install --quiet '$(TORCH)' torchvision
+	$(VENV)/bin/pip install --quiet --editable '.[cpu,torch,$(CUDA),dev]'
 	touch $@
 
 demo: $(READY)
