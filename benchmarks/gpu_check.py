@@ -19,7 +19,7 @@ import torch
 from . import results
 
 ROOT = Path(__file__).parents[1]
-_GPU_TESTS = "backends gpu contract call recipe collate workers peers"
+_GPU_TESTS = "backends gpu contract call recipe collate workers peers fields tracing timm"
 
 
 def _run(command: list[str], limit: int, log: Path, **env: str) -> dict[str, object]:

@@ -19,8 +19,8 @@ import torch
 from tqdm import tqdm
 
 import fastmix
-from fastmix import task
-from fastmix.backends.cuda import launch, runtime
+from fastmix import program
+from fastmix.backends.cuda import runtime, walk_kernel
 
 from . import clocks
 
@@ -95,25 +95,25 @@ def main() -> None:
     only, path = arguments.pop("only"), arguments.pop("json")
     grid = [dict(zip(arguments, v, strict=True)) for v in itertools.product(*arguments.values())]
 
-    shipped, results = launch.tuning_for, {}
+    shipped, results = walk_kernel.tuning_for, {}
     for name in tqdm([name for name in WORKLOADS if only in name], disable=None):
         share, run = _measurer(name)
-        task.task_for.cache_clear()
-        with patch.object(runtime, "_raw_kernel", wraps=runtime._raw_kernel) as compiled:
+        program.program_for.cache_clear()
+        with patch.object(runtime, "raw_kernel", wraps=runtime.raw_kernel) as compiled:
             run()
         variant = compiled.call_args.args[0]
         variants = {variant._replace(THREADS=s["threads"], AHEAD=s["ahead"]) for s in grid}
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda v: runtime._raw_kernel(v).compile(), variants))
+            list(pool.map(lambda v: runtime.raw_kernel(v).compile(), variants))
 
         now, tried = share(), []
         for settings in grid:
-            tuning = replace(launch.Tuning(), **settings)
-            task.task_for.cache_clear()
-            with patch.object(launch, "tuning_for", lambda *_, tuning=tuning: tuning):
+            tuning = replace(walk_kernel.Tuning(), **settings)
+            program.program_for.cache_clear()
+            with patch.object(walk_kernel, "tuning_for", lambda *_, tuning=tuning: tuning):
                 tried.append((round(share(), 3), asdict(tuning)))
-        task.task_for.cache_clear()
-        assert launch.tuning_for is shipped
+        program.program_for.cache_clear()
+        assert walk_kernel.tuning_for is shipped
         results[name] = {"shipped": round(now, 3), "tried": tried}
         best = sorted(tried, key=lambda item: -item[0])[:3]
         shown = "  ".join(f"{s:.0%} {tuple(t[k] for k in arguments)}" for s, t in best)

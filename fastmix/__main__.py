@@ -1,6 +1,4 @@
-"""`python -m fastmix`: which backends and doors work here, and what mends the others."""
-
-from __future__ import annotations
+"""`python -m fastmix`: which backends and interfaces work here, and what mends the others."""
 
 import contextlib
 import importlib
@@ -17,13 +15,16 @@ def _why_not_backend(name: str) -> str:
         return reason
     xp = importlib.import_module("cupy") if name == "cuda" else np
     x, y = np.arange(256, dtype=np.uint8).reshape(4, 64), np.arange(4)
-    got = Mixup(4, seed=0, backend=name)(xp.asarray(x), xp.asarray(y))
+    try:
+        got = Mixup(4, seed=0, backend=name)(xp.asarray(x), xp.asarray(y))
+    except Exception as error:
+        return f"{availability.first_line(error)}; please report this"
     wanted = Mixup(4, seed=0, backend="reference")(x, y)
     same = all(a.tolist() == b.tolist() for a, b in zip(got, wanted, strict=True))
     return "" if same else "its result differs from the reference's; please report this"
 
 
-def _why_not_door(name: str, package: str) -> str:
+def _why_not_interface(name: str, package: str) -> str:
     try:
         importlib.import_module(f"fastmix.{name}")
     except Exception as error:
@@ -34,13 +35,15 @@ def _why_not_door(name: str, package: str) -> str:
 def main() -> None:
     with contextlib.suppress(Exception):  # torch's CUDA version decides which packages fit.
         importlib.import_module("torch")
-    doors = {
+    interfaces = {
         "torch": "torch",
         "timm": "timm",
         "dali": f"nvidia-dali-cuda{availability.cuda_major()}0",
     }
     rows = {f"backend {name}": _why_not_backend(name) for name in ("reference", "numba", "cuda")}
-    rows |= {f"fastmix.{name}": _why_not_door(name, package) for name, package in doors.items()}
+    rows |= {
+        f"fastmix.{name}": _why_not_interface(name, package) for name, package in interfaces.items()
+    }
     print(f"fastmix {__version__}")
     for name, reason in rows.items():
         print(f"{name:18} {'no: ' + reason if reason else 'works'}")

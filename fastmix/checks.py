@@ -1,11 +1,13 @@
 """Checks of single option values. Each returns the value as a plain Python one."""
 
-from __future__ import annotations
-
 import math
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 
 def number(name: str, value: object, most: float = math.inf) -> float:
@@ -35,3 +37,30 @@ def choice(name: str, value: object, *allowed: str) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, got {value!r}")
     return value
+
+
+def saved_state(owner: str, saved: object, keys: list[str], version: int) -> None:
+    if not isinstance(saved, Mapping) or "format" not in saved:
+        raise ValueError(f"expected what {owner}.state_dict() returns, got {saved!r:.200}")
+    if saved["format"] != version:
+        raise ValueError(
+            f"the state has format {saved['format']!r}, but this fastmix reads format {version}; "
+            "upgrade fastmix"
+        )
+    if set(saved) != set(keys):
+        raise ValueError(f"a state of {owner} must have the keys {keys}, got {list(saved)}")
+
+
+def instance(name: str, value: object, cls: type[T]) -> T:
+    if not isinstance(value, cls):
+        raise TypeError(f"{name} must be a fastmix.{cls.__name__}, got {value!r:.80}")
+    return value
+
+
+def samples_alike(descriptions: Sequence[object]) -> None:
+    for index, found in enumerate(descriptions):
+        if found != descriptions[0]:
+            raise ValueError(
+                f"sample {index} is {found}, but sample 0 is {descriptions[0]}; "
+                "resize, pad or convert all samples to one shape and dtype before mixing"
+            )

@@ -1,7 +1,5 @@
 """Axis letters: which axis holds the channels, and which axes CutMix cuts."""
 
-from __future__ import annotations
-
 import re
 
 _MOST_COLOURS = 4
@@ -19,6 +17,22 @@ def check(layout: object) -> str:
             f"(such as 'NCHW' or 'NTHWC'), got {layout!r}"
         )
     return layout
+
+
+def for_each(
+    layout: str | tuple[str | None, ...] | None, shapes: list[tuple[int, ...]], cuts: bool
+) -> list[str | None]:
+    """A layout for each input. A later one, such as a mask, may lack the first one's C."""
+    if isinstance(layout, tuple):
+        if len(layout) != len(shapes):
+            raise ValueError(
+                f"layout={layout} is for {len(layout)} input(s), but {len(shapes)} came; "
+                "give one layout for all, or one for each"
+            )
+        return list(layout)
+    without_channels = (layout or "NCHW").replace("C", "")
+    lacks = [cuts and len(shape) == len(without_channels) < len(shapes[0]) for shape in shapes]
+    return [without_channels if lacking else layout for lacking in lacks]
 
 
 def resolve(layout: str | None, shape: tuple[int, ...], name: str) -> str:

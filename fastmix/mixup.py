@@ -1,22 +1,27 @@
 """The mixer."""
 
-from __future__ import annotations
-
 import copy
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import checks, drawing, layout
-from .call import mix_batch
-from .eager import eager
-from .normalize import Normalize
-from .options import Options
-from .plan import Plan
-from .state import State
+from . import checks, layout
+from .compat import eager
+from .draw import draw
+from .draw.rates import Rates
+from .draw.stream import Stream
+from .masks import Plan
+from .options import DEFAULTS, Options, checked, for_programs
+from .plan import read_only
+from .program import apply_plan, check_batch
+
+_ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
 
 
-class Mixup:
+def _rate(name: str) -> Any:
+    return property(lambda mix: getattr(mix.stream.rates.read(), name))
+
+
+class Mixup(Options):
     """Mixes a batch and its labels: `x, y = mix(x, y)`.
 
     Args:
@@ -38,36 +43,26 @@ class Mixup:
         rank: by default torch.distributed's, or `RANK`.
         backend: "auto", "cuda", "numba" or "reference".
 
-    Each option can be read as an attribute. Only `enabled` can be assigned; see `replace`.
+    Each option can be read as an attribute. `prob`, `alpha` and `cutmix_alpha` can be assigned, and
+    so can `enabled`: while it is False, nothing is mixed. For other changes see `replace`.
     """
 
-    _options: Options
-    _state: State
+    stream: Stream
+    program_options: Options
+    enabled = _rate("enabled")
+    prob = _rate("prob")
+    alpha = _rate("alpha")
+    cutmix_alpha = _rate("cutmix_alpha")
+    seed: Any = property(lambda mix: mix.stream.seed)
 
-    def __init__(
-        self,
-        num_classes: int | None = None,
-        alpha: float = 1.0,
-        *,
-        cutmix_alpha: float = 0.0,
-        switch_prob: float = 0.5,
-        prob: float = 1.0,
-        per: str = "batch",
-        pairing: str = "shuffle",
-        label_smoothing: float = 0.0,
-        multi_label: bool = False,
-        ignore_index: int | None = None,
-        targets: str = "blend",
-        layout: str | tuple[str, ...] | None = None,
-        normalize: Normalize | None = None,
-        seed: int | None = None,
-        rank: int | None = None,
-        backend: str = "auto",
-    ) -> None:
-        given = locals()
-        options = Options(**{name: given[name] for name in _OPTIONS})
-        vars(self).update(_options=options, _state=State(seed, rank))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = vars(self)
+        rates = Rates(**{name: given.pop(name) for name in _ASSIGNABLE if name in given})
+        self.program_options = for_programs(self)
+        self.stream = Stream(given.pop("seed"), self.rank, rates)
 
+    @eager
     def __call__(
         self,
         inputs: Any,
@@ -87,8 +82,14 @@ class Mixup:
                 alone if there are no labels.
             inplace: write the result over `inputs`.
         """
-        source = self._state.advance if plan is None else plan
-        return mix_batch(self._options, source, inputs, labels, other, inplace)
+        if plan is not None:
+            checks.instance("plan", plan, Plan)
+            return apply_plan(self.program_options, plan, inputs, labels, other, inplace)
+        rates = self.stream.rates.read()
+        program, arrays = check_batch(self.program_options, rates, inputs, labels, other, inplace)
+        rng = self.stream.advance()
+        drawn = draw(self, rates, rng, program.size, program.extent, other is not None)
+        return program.run(drawn, arrays)
 
     @eager
     def draw(self, shape: Sequence[int]) -> Plan:
@@ -96,66 +97,50 @@ class Mixup:
         if not isinstance(shape, Sequence) or not shape:
             raise TypeError(f"shape must be a batch's shape, such as x.shape, got {shape!r:.80}")
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)
-        options, extent = self._options, []
-        if options.cutmix_alpha:
-            first = options.layout[0] if isinstance(options.layout, tuple) else options.layout
-            extent = [sizes[i] for i in layout.cut_axes(layout.resolve(first, sizes, "the batch"))]
-        return drawing.draw(options, self._state.advance(), sizes[0], tuple(extent))
+        rates = self.stream.rates.read()
+        cut: tuple[int, ...] = ()
+        if rates.cutmix_alpha:
+            first = self.layout[0] if isinstance(self.layout, tuple) else self.layout
+            cut = layout.cut_axes(layout.resolve(first, sizes, "the batch"))
+        extent = tuple(sizes[axis] for axis in cut)
+        return read_only(Plan, draw(self, rates, self.stream.advance(), sizes[0], extent))
 
-    @property
-    def enabled(self) -> bool:
-        """While False, nothing is mixed; targets and normalisation stay as they are."""
-        return self._state.enabled
+    def replace(self, **changes: Any) -> "Mixup":
+        """An independent mixer with some options changed, and this one's switch.
 
-    @enabled.setter
-    def enabled(self, value: bool) -> None:
-        self._state.enabled = value
-
-    def replace(self, **changes: Any) -> Mixup:
-        """An independent mixer with some options changed.
-
-        It goes on from this one's step and switch; given a `seed`, it starts afresh.
+        Its draws are new ones, for which this mixer takes a step. With no change but `backend` it
+        is a copy, which draws alike. Given a `seed`, it starts afresh.
         """
-        mixer = Mixup(**{name: getattr(self, name) for name in _DEFAULTS} | changes)
+        mixer = Mixup(**{name: getattr(self, name) for name in DEFAULTS} | changes)
         if "seed" not in changes:
-            state = copy.copy(self._state)
-            state.rank = mixer.rank
-            vars(mixer)["_state"] = state
+            rates, is_copy = mixer.stream.rates.read(), set(changes) <= {"backend"}
+            stream = copy.deepcopy(self.stream) if is_copy else self.stream.branch(rates.mixes)
+            stream.rank = mixer.rank
+            stream.rates.write(prob=rates.prob, alpha=rates.alpha, cutmix_alpha=rates.cutmix_alpha)
+            vars(mixer)["stream"] = stream
         return mixer
 
     def state_dict(self) -> dict[str, Any]:
         """The seed, step and switch as plain values. Options and rank are not part of it."""
-        return self._state.save()
+        return self.stream.save()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._state.load(state)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _DEFAULTS:
-            raise AttributeError(f"Mixup has no attribute {name!r}")
-        return getattr(self._options if name in _OPTIONS else self._state, name)
+        self.stream.load(state)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "enabled":
+        if "stream" not in vars(self):  # The mixer is being made.
+            vars(self)[name] = value
+        elif name in _ASSIGNABLE:
+            self.stream.rates.write(**{name: checked(name, value)})
+        else:
             raise AttributeError(
-                f"cannot set {name}={value!r}: only `enabled` can be assigned; "
+                f"cannot set {name}={value!r}: only {', '.join(_ASSIGNABLE)} can be assigned; "
                 "use mix.replace(...) for a mixer with other options"
             )
-        super().__setattr__(name, value)
 
-    def __copy__(self) -> Mixup:
+    def __copy__(self) -> "Mixup":
         return self.replace()
 
     def __repr__(self) -> str:
-        changed = (name for name, default in _DEFAULTS.items() if getattr(self, name) != default)
+        changed = (name for name, default in DEFAULTS.items() if getattr(self, name) != default)
         return f"Mixup({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
-
-
-_DEFAULTS = {name: given.default for name, given in inspect.signature(Mixup).parameters.items()}
-_OPTIONS = tuple(name for name in _DEFAULTS if name not in ("seed", "rank"))
-
-
-def check_mixer(mix: object) -> Mixup:
-    if not isinstance(mix, Mixup):
-        raise TypeError(f"mix must be a fastmix.Mixup, got {type(mix).__name__}")
-    return mix

@@ -1,7 +1,5 @@
 """The normalisation that is fused into the mix."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +39,8 @@ class Normalize:
             channels_last=checks.flag("channels_last", self.channels_last),
         )
 
-    def constants(self, dtype: str, channels: int) -> tuple[np.ndarray, np.ndarray]:
-        """The float32 `scale` and `shift` of `m * scale + shift`, for inputs of this dtype."""
+    def constants(self, dtype: str, channels: int) -> np.ndarray:
+        """For each channel, the float32 scale and shift of `m * scale + shift`."""
         if max(len(self.mean), len(self.std)) not in (1, channels):
             raise ValueError(
                 f"the input has {channels} channel(s), but normalize has mean {self.mean} and std "
@@ -55,7 +53,7 @@ class Normalize:
             )
         mean, std = np.broadcast_to(self.mean, channels), np.broadcast_to(self.std, channels)
         scale = 1 / (std * _FULL_SCALE.get(dtype, 1))
-        return scale.astype(np.float32), (-mean / std).astype(np.float32)
+        return np.stack([scale, -mean / std], axis=1).astype(np.float32)
 
 
 def _per_channel(name: str, values: Any) -> tuple[float, ...]:

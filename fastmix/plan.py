@@ -1,153 +1,80 @@
-"""Who is mixed with whom, and how."""
-
-from __future__ import annotations
+"""Who is mixed with whom, and how: plain data, and its validation."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from . import walk
 from .arrays import NUMPY, Array, kind_of
-from .walk import Walk
 
 _SHARE_TOLERANCE = 1e-6  # float32 rounding, and no more.
+_LEAST_LAM = 2**-64  # A GPU takes a denormal for 0, so a tiny lam is made 0 for every backend.
 
 
-class Plan:
-    """One row a sample; read-only.
+@dataclass(frozen=True, eq=False, slots=True)
+class PlanData:
+    """One row a sample. Where one lam or box serves all rows, its stride is 0.
 
-    Args:
-        partner: the index that each sample is mixed with.
-        lam: the weight of each sample's own label, or one weight for all. With a box it is the
-            share outside the box, and may be left out.
-        box: `(B, cut axes, 2)` half-open ranges in the order D, H, W, or one box for all. The
-            partner is pasted inside it. A row whose box is empty blends instead.
+    Attributes:
+        partner: `(B,)` int64.
+        lam: `(B,)` float32; None if only boxes were given, whose share depends on the input.
+        box: `(B, cut axes, 2)` int32, or None if nothing is pasted.
+        extent: the sizes of the cut axes that the plan was made for, if any.
+        cycles: if the pairing was drawn as cycles of one length, a row for each, in which every
+            sample is followed by its partner and the first comes again at the end.
     """
 
-    # Backends read these. `_lam` and `_box` have a single row where all rows are alike.
-    __slots__ = ("_box", "_extent", "_lam", "_partner", "_size", "_walk")
-    _size: int
-    _partner: np.ndarray | None
-    _walk: Walk | None
-    _lam: np.ndarray
-    _box: np.ndarray | None
-    _extent: tuple[int, ...] | None  # The sizes of the cut axes, once `_box` is fitted to them.
-
-    def __init__(self, partner: Any, lam: Any = None, box: Any = None) -> None:
-        partner = _numbers("partner", partner, "iu", "integers").astype(np.int64)
-        if partner.ndim != 1:
-            raise ValueError(f"partner must have shape (B,), got {partner.shape}")
-        size = len(partner)
-        _refuse_rows("partner", partner, (partner < 0) | (partner >= size), f"0 to {size - 1}")
-        if lam is None and box is None:
-            raise ValueError("a plan needs lam, to blend, or box, to paste; got neither")
-        self._size, self._partner, self._walk, self._extent = size, partner, None, None
-        self._lam = np.full(1, np.nan, np.float32) if lam is None else _checked_lam(lam, size)
-        self._box = None if box is None else _checked_box(box, size)
-
-    @classmethod
-    def _of(
-        cls,
-        size: int,
-        route: Walk | np.ndarray,
-        lam: np.ndarray,
-        box: np.ndarray | None = None,
-        extent: tuple[int, ...] | None = None,
-    ) -> Plan:
-        """A plan from parts known to be right. `route` is a walk, or the partners."""
-        plan = object.__new__(cls)
-        plan._walk, plan._partner = (route, None) if isinstance(route, Walk) else (None, route)
-        plan._size, plan._lam, plan._box, plan._extent = size, lam, box, extent
-        return plan
+    partner: np.ndarray
+    lam: Array
+    box: np.ndarray | None = None
+    extent: tuple[int, ...] = ()
+    cycles: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return self._size
+        return len(self.partner)
 
-    def __repr__(self) -> str:
-        return f"Plan(partner={self.partner!r}, lam={self.lam!r}, box={self.box!r})"
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = (None if part is None else distinct_rows(part) for part in (self.lam, self.box))
+        return _unpickled, (type(self), self.partner, *rows, self.extent, self.cycles)
 
-    @property
-    def partner(self) -> np.ndarray:
-        """`(B,)` int64."""
-        return np.broadcast_to(self._partners(), self._size)  # A read-only view.
 
-    @property
-    def lam(self) -> np.ndarray | None:
-        """`(B,)` float32; None if only boxes were given, whose share depends on the input."""
-        return None if np.isnan(self._lam).any() else np.broadcast_to(self._lam, self._size)
+def _unpickled(cls: type[PlanData], partner: np.ndarray, lam: Any, box: Any, *rest: Any) -> Any:
+    size = len(partner)
+    return read_only(cls, PlanData(partner, each_row(lam, size), each_row(box, size), *rest))
 
-    @property
-    def box(self) -> np.ndarray | None:
-        """`(B, cut axes, 2)` int32, or None if nothing is pasted."""
-        box = self._box
-        return None if box is None else np.broadcast_to(box, (self._size, *box.shape[1:]))
 
-    def paste(self, masks: Array, layout: str | None = None) -> Array:
-        """Paste the plan's boxes in `masks`, of any dtype. A plan that blends is refused."""
-        from .masks import paste  # Which applies plans, and so imports this module.
+def read_only(target: Any, data: PlanData) -> Any:
+    """Fill a plan, or a new one of a class, with `data`, whose arrays it takes over."""
+    plan = object.__new__(target) if isinstance(target, type) else target
+    for name in PlanData.__slots__:
+        value = getattr(data, name)
+        if isinstance(value, np.ndarray):
+            value.setflags(write=False)
+        object.__setattr__(plan, name, value)
+    return plan
 
-        return paste(self, masks, layout)
 
-    def pair(self, masks: Array) -> tuple[Array, Array, Array]:
-        """`masks`, the partners' masks and `lam`, for a loss of two terms."""
-        from .masks import pair
+def each_row(rows: Array, size: int) -> Array:
+    """A row for each sample, from that or from one for all. `np.broadcast_to` takes longer."""
+    if rows is None or len(rows) == size:
+        return rows
+    return np.ndarray((size, *rows.shape[1:]), rows.dtype, rows, 0, (0, *rows.strides[1:]))
 
-        return pair(self, masks)
 
-    def _partners(self) -> np.ndarray:
-        if self._partner is None:
-            assert self._walk is not None
-            self._partner = walk.partners(self._walk, self._size)
-        return self._partner
-
-    def _route(self, second: bool, inplace: bool) -> Walk:
-        """The walk for a fast backend."""
-        if not second and self._walk is not None and not (inplace and self._walk.starts is None):
-            return self._walk
-        partner = self._partners()
-        if inplace and not second:
-            self._walk = walk.in_place(partner)
-            return self._walk
-        return walk.pairs(partner)
-
-    def _fitted(self, size: int, extent: tuple[int, ...]) -> Plan:
-        """This plan, checked against a batch, with its boxes clipped and their lam filled in."""
-        if size != self._size:
-            raise ValueError(
-                f"the plan has {self._size} rows, but the batch has {size} samples; "
-                "make a plan for each batch"
-            )
-        if self._box is None or extent == self._extent:
-            return self
-        if self._extent is not None or len(extent) != self._box.shape[1]:
-            made = f"sizes {self._extent}" if self._extent else f"{self._box.shape[1]} axes"
-            raise ValueError(
-                f"the plan's boxes are for {made}, but the input's cut axes have sizes {extent}; "
-                "check layout=, or resize after mixing"
-            )
-        rows = max(len(self._box), len(self._lam))
-        box = np.clip(self._box, 0, np.array(extent, np.int32)[:, None])
-        share = np.broadcast_to(
-            as_lam(share_outside((box[..., 1] - box[..., 0]).T * 1.0, extent)), rows
-        )
-        pastes = np.broadcast_to(has_box(self._box) | np.isnan(self._lam), rows)
-        wrong = pastes & (np.abs(self._lam - share) > _SHARE_TOLERANCE)
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise ValueError(
-                f"lam[{row}] is {self._lam[row % len(self._lam)]:g}, but {share[row]:g} of the "
-                "sample lies outside its box; leave lam out, or give that share"
-            )
-        return Plan._of(
-            size, self._walk or self._partners(), np.where(pastes, share, self._lam), box, extent
-        )
+def distinct_rows(rows: np.ndarray) -> np.ndarray:
+    return rows if rows.strides[0] else rows[:1]
 
 
 def has_box(box: np.ndarray) -> Array:
     """Which rows paste."""
     return (box[..., 1] > box[..., 0]).all(axis=1)
+
+
+def blending_rows(plan: PlanData) -> Array:
+    blends = np.zeros(len(plan), bool) if plan.lam is None else (plan.lam > 0) & (plan.lam < 1)
+    return blends if plan.box is None else blends & ~has_box(plan.box)
 
 
 def share_outside(sides: Iterable[Any], extent: tuple[int, ...]) -> Any:
@@ -156,8 +83,54 @@ def share_outside(sides: Iterable[Any], extent: tuple[int, ...]) -> Any:
 
 
 def as_lam(values: Any) -> np.ndarray:
-    """float32, of rank 1. A GPU takes a denormal for 0, so it is made 0 for every backend."""
-    return np.array(values * (values > 2**-64), np.float32, ndmin=1)
+    """A float32 array with one axis."""
+    if isinstance(values, float):
+        return np.array([values if values > _LEAST_LAM else 0], np.float32)
+    return np.array(np.where(values > _LEAST_LAM, values, 0), np.float32, ndmin=1)
+
+
+def fitted(plan: PlanData, size: int, extent: tuple[int, ...]) -> PlanData:
+    """The plan, checked against a batch, with its boxes clipped and their lam filled in."""
+    if size != len(plan):
+        raise ValueError(
+            f"the plan has {len(plan)} rows, but the batch has {size} samples; "
+            "make a plan for each batch"
+        )
+    if plan.box is None or extent == plan.extent:
+        return plan
+    if plan.extent or len(extent) != plan.box.shape[1]:
+        made = f"sizes {plan.extent}" if plan.extent else f"{plan.box.shape[1]} axes"
+        raise ValueError(
+            f"the plan's boxes are for {made}, but the input's cut axes have sizes {extent}; "
+            "check layout=, or resize after mixing"
+        )
+    given = distinct_rows(plan.box)
+    box = np.clip(given, 0, np.array(extent, np.int32)[:, None])
+    lam = share = as_lam(share_outside((box[..., 1] - box[..., 0]).T * 1.0, extent))
+    if plan.lam is not None:
+        lam = np.where(has_box(given), share, distinct_rows(plan.lam))
+        wrong = np.abs(plan.lam - lam) > _SHARE_TOLERANCE
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise ValueError(
+                f"lam[{row}] is {plan.lam[row]:g}, but {lam[row % len(lam)]:g} of the sample lies "
+                "outside its box; leave lam out, or give that share"
+            )
+    return PlanData(plan.partner, each_row(lam, size), each_row(box, size), extent, plan.cycles)
+
+
+def checked(partner: Any, lam: Any, box: Any) -> PlanData:
+    """A plan from a user's values, which are copied."""
+    partner = _numbers("partner", partner, "iu", "integers").astype(np.int64)
+    if partner.ndim != 1:
+        raise ValueError(f"partner must have shape (B,), got {partner.shape}")
+    size = len(partner)
+    _refuse_rows("partner", partner, (partner < 0) | (partner >= size), f"0 to {size - 1}")
+    if lam is None and box is None:
+        raise ValueError("a plan needs lam, to blend, or box, to paste; got neither")
+    lam = None if lam is None else _checked_lam(lam, size)
+    box = None if box is None else _checked_box(box, size)
+    return PlanData(partner, each_row(lam, size), each_row(box, size))
 
 
 def _numbers(name: str, values: Any, kinds: str, noun: str) -> np.ndarray:

@@ -1,7 +1,8 @@
-// The kernel's one argument. fastmix/backends/cuda/launch.py fills it in, field for field.
+// The kernel's argument. fastmix/backends/cuda/structs.py reads its layout from this file, so keep
+// to plain declarations: a type, then names, each with its array sizes.
 #pragma once
 
-constexpr int MAX_RANK = 6;
+constexpr int MAX_NDIM = 6;
 constexpr int MAX_CUTS = 3;
 
 // Division of 0 <= n < 2^31 by a constant, as a multiplication and a shift.
@@ -27,13 +28,19 @@ struct Labels {
   long long type;  // A LabelType.
 };
 
+// What the kernel leaves in host memory when it meets a bad label.
+struct alignas(16) Fault {
+  int position, classes;  // The position counts from 1; classes is 0 for a dense row.
+  double value;
+};
+
 struct Args {
   // These change with every call.
   char* out;
   const char *a, *b;  // The batch, and the batch that partners come from.
   char* targets;
   float* lam_out;
-  const int* far;  // The table, if it does not fit in `near`; then NEAR_WORDS is 0.
+  const int* uploaded_table;  // If it does not fit in `inline_table`; then INLINE_WORDS is 0.
   Labels labels[2];
 
   // Inputs.
@@ -41,9 +48,9 @@ struct Args {
   const float* constants;           // Scale and shift of each channel.
   int size;                         // Elements in a sample; pixels for `ToPlanes`.
   int packs, margin;                // See `mix_inputs`.
-  int rank;                         // The axes below map a result element to its input offset.
-  Divisor sizes[MAX_RANK];          // Fastest first.
-  int strides[MAX_RANK];            // Of the input, in bytes.
+  int ndim;                         // The axes below map a result element to its input offset.
+  Divisor sizes[MAX_NDIM];          // Fastest first.
+  int strides[MAX_NDIM];            // Of the input, in bytes.
   Axis channel;
   int cuts;
   Axis cut[MAX_CUTS];       // Fastest first.
@@ -61,15 +68,17 @@ struct Args {
   int target_blocks, target_lanes_log2, target_items;
   Divisor target_chunks;
   int lanes_log2, parts;
-  Divisor group, part_blocks, ways;
-  int blocks_per_way;
+  Divisor group, part_blocks, planes;
+  int blocks_per_plane;
 
   // The table: the walk's steps, then the starts of its parts, lam, boxes and ids from the host.
   int rows;  // Steps, less one.
   int starts_at, lam_at, lam_step, box_at, box_step, ids_at, ids_step;
-  int near[NEAR_WORDS ? NEAR_WORDS : 2];
+  int inline_table[INLINE_WORDS ? INLINE_WORDS : 2];
 
-  __device__ int word(int index) const { return NEAR_WORDS ? near[index] : far[index]; }
+  __device__ int word(int index) const {
+    return INLINE_WORDS ? inline_table[index] : uploaded_table[index];
+  }
   __device__ float lam(int sample) const { return __int_as_float(word(lam_at + sample * lam_step)); }
 };
 

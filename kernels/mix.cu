@@ -2,7 +2,7 @@
 //
 // The work is bound by memory, so each byte is read once and written once. A thread owns one
 // column, up to 16 bytes at the same place in every sample, and follows a part of the walk (see
-// fastmix/walk.py): the partner of one row stays in registers as the own sample of the next. Where
+// fastmix/backends/walk.py): the partner of one row stays in registers as the own sample of the next. Where
 // the column lies in the input, its channels and its place among the boxes are worked out once.
 //
 // Compile with --fmad=false, which keeps every result equal to the reference backend's.
@@ -15,7 +15,7 @@
 #define NORMALIZE 1
 #define CUTS 1
 #define INPLACE 0
-#define NEAR_WORDS 896
+#define INLINE_WORDS 896
 #define THREADS 128
 #define AHEAD 4  // Samples that a thread has on their way at once.
 #endif
@@ -32,7 +32,7 @@ struct Row {
   static constexpr unsigned USES_OWN = 1u << 29, USES_PARTNER = 1u << 28;
   unsigned sample;
   float w;
-  unsigned does;  // The flags above, and a low bit for each element that the partner replaces.
+  unsigned flags;  // Those above, and a low bit for each element that the partner replaces.
 };
 
 template <int V, class Reader>
@@ -88,12 +88,12 @@ struct Column {
     }
   }
 
-  __device__ void write(const Row& row, const Read& own, const Read& lent) const {
-    if (row.does & Row::BLENDS) {
+  __device__ void write(const Row& row, const Read& own, const Read& partner) const {
+    if (row.flags & Row::BLENDS) {
       const Wide w = row.w, v = 1 - row.w;
-      return convert(row, [&](int e) { return w * own.get(e) + v * lent.get(e); });
+      return convert(row, [&](int e) { return w * own.get(e) + v * partner.get(e); });
     }
-    const Read pasted = CUTS ? own.splice(lent, Reader::spread(row.does)) : row.does & 1 ? lent : own;
+    const Read pasted = CUTS ? own.splice(partner, Reader::spread(row.flags)) : row.flags & 1 ? partner : own;
     if constexpr (NORMALIZE) {
       convert(row, [&](int e) { return pasted.get(e); });
     } else {
@@ -105,7 +105,7 @@ struct Column {
   __device__ void walk(int begin, int end) const {
     const bool alike = !(args.lam_step | args.box_step);  // One draw for the whole batch.
     const Row usual = row(0);
-    if (alike && !usual.does) return;
+    if (alike && !usual.flags) return;
     Read own = {}, head = {};
     int head_step = -1;  // In place, the first sample is overwritten before its last use.
     int step = args.word(begin);
@@ -119,11 +119,11 @@ struct Column {
       for (int u = 0; u < AHEAD; u++) {
         const int next = args.word(min(k + u + 1, end));
         const unsigned sample = sample_of(step);
-        rows[u + 1] = alike ? Row{sample, usual.w, usual.does} : row(sample);
-        if (next < 0 || k + u >= end) rows[u + 1].does = 0;
+        rows[u + 1] = alike ? Row{sample, usual.w, usual.flags} : row(sample);
+        if (next < 0 || k + u >= end) rows[u + 1].flags = 0;
         is_head[u] = INPLACE && head_step >= 0 && step == head_step;
-        if (INPLACE && u == 0 && k == begin && rows[1].does && args.a == args.b) head_step = sample;
-        if (!is_head[u] && (rows[u].does & Row::USES_PARTNER || rows[u + 1].does & Row::USES_OWN)) {
+        if (INPLACE && u == 0 && k == begin && rows[1].flags && args.a == args.b) head_step = sample;
+        if (!is_head[u] && (rows[u].flags & Row::USES_PARTNER || rows[u + 1].flags & Row::USES_OWN)) {
           // A chain's start is an own sample. With a second batch, all later steps are partners.
           fetched[u] = reader.fetch((step < 0 ? args.a : args.b) + sample * args.stride_in);
         }
@@ -131,10 +131,10 @@ struct Column {
       }
 #pragma unroll
       for (int u = 0; u < AHEAD; u++) {
-        const Read lent = is_head[u] ? head : reader.settle(fetched[u]);
-        if (INPLACE && u == 0 && k == begin) head = lent;
-        if (rows[u].does & Row::WRITES) write(rows[u], own, lent);
-        own = lent;
+        const Read partner = is_head[u] ? head : reader.settle(fetched[u]);
+        if (INPLACE && u == 0 && k == begin) head = partner;
+        if (rows[u].flags & Row::WRITES) write(rows[u], own, partner);
+        own = partner;
       }
     }
   }
@@ -146,16 +146,16 @@ constexpr int V = 16 / (IN::SIZE > OUT::SIZE ? IN::SIZE : OUT::SIZE);
 // elements that are left before and after them.
 __device__ inline void mix_inputs(const Args& args, int block) {
   // Blocks run roughly in order: a group of columns through all parts of the walk, then the next
-  // group. What two parts both read is then still in L2. So is what `ways` planes of the result
+  // group. What two parts both read is then still in L2. So is what the `planes` of the result
   // all read when the layout changes, as blocks take them in turn.
   const int in_groups = args.group.divide(block), group = args.part_blocks.divide(in_groups);
   const int turn = block - (in_groups - group) * args.group.value;
-  const int in_way = args.ways.divide(turn), way = turn - in_way * args.ways.value;
-  const int column = ((way * args.blocks_per_way + in_way) << args.lanes_log2) +
+  const int in_plane = args.planes.divide(turn), plane = turn - in_plane * args.planes.value;
+  const int column = ((plane * args.blocks_per_plane + in_plane) << args.lanes_log2) +
                      (threadIdx.x & ((1 << args.lanes_log2) - 1));
   const int part = (in_groups - group * args.part_blocks.value) * (THREADS >> args.lanes_log2) +
                    (threadIdx.x >> args.lanes_log2);
-  if (part >= args.parts || in_way >= args.blocks_per_way) return;
+  if (part >= args.parts || in_plane >= args.blocks_per_plane) return;
   const int begin = args.word(args.starts_at + part), end = args.word(args.starts_at + part + 1);
 
   // The launch sees to it that all samples that one part writes are aligned alike.
@@ -173,7 +173,7 @@ __device__ inline void mix_inputs(const Args& args, int block) {
 // Left to itself, the compiler spills some to fit one block more; with no limit, it takes too many.
 constexpr int RESIDENT = AHEAD > 4 || IN::SIZE == 8
                              ? 4
-                             : READER<IN, V>::RESIDENT - CUTS - (NEAR_WORDS == 0);
+                             : READER<IN, V>::RESIDENT - CUTS - (INLINE_WORDS == 0);
 
 extern "C" __global__ void __launch_bounds__(THREADS, (RESIDENT * 128 + THREADS - 1) / THREADS)
     mix(const __grid_constant__ Args args) {

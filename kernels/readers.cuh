@@ -83,7 +83,7 @@ struct Gathered : Elements<T, V> {
 #pragma unroll
     for (int e = 0; e < V; e++) rest[e] = element + e, offsets[e] = 0;
 #pragma unroll 1
-    for (int axis = 0; axis < args.rank; axis++) {
+    for (int axis = 0; axis < args.ndim; axis++) {
       const Divisor size = args.sizes[axis];
 #pragma unroll
       for (int e = 0; e < V; e++) {

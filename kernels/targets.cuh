@@ -33,10 +33,6 @@ __device__ As read_label(const Labels& labels, long long index) {
 
 // Leaves a note for a later call, which raises. One store, so that the fields belong together.
 __device__ inline float report(const Args& args, int sample, double value) {
-  struct alignas(16) Fault {
-    int position, classes;  // The position counts from 1; classes is 0 for a dense row.
-    double value;
-  };
   *reinterpret_cast<Fault*>(args.fault) = {sample + 1, args.ids ? args.classes : 0, value};
   return __int_as_float(0x7FC00000);
 }
@@ -77,11 +73,11 @@ struct LabelRow {
   }
 };
 
-__device__ inline float combine(int mode, float w, float own, float lent) {
+__device__ inline float combine(int mode, float w, float own, float partner) {
   if (w == 1 || (mode == NEAREST && w >= 0.5f)) return own;
-  if (w == 0 || mode == NEAREST) return lent;
-  if (mode == UNION) return own > lent || own != own ? own : lent;
-  return w * own + (1 - w) * lent;
+  if (w == 0 || mode == NEAREST) return partner;
+  if (mode == UNION) return own > partner || own != own ? own : partner;
+  return w * own + (1 - w) * partner;
 }
 
 // A group of lanes writes one chunk of one row.
@@ -93,7 +89,7 @@ __device__ inline void mix_targets(const Args& args, int block) {
   if (k >= args.rows || args.word(k + 1) < 0) return;
   const int i = sample_of(args.word(k)), j = args.word(k + 1);
   const float w = args.lam(i);
-  const LabelRow own(args, 0, i), lent(args, 1, j);
+  const LabelRow own(args, 0, i), partner(args, 1, j);
   const int first = chunk * lanes * args.target_items + (threadIdx.x & (lanes - 1));
   const int stop = first + min(lanes * args.target_items, args.width - first);
   const long long row = (long long)i * args.width;
@@ -109,16 +105,16 @@ __device__ inline void mix_targets(const Args& args, int block) {
   if (args.ids) {
     // A row has three values at most. A bad id of its own makes it NaN whatever its weight.
     auto value = [&](int c) {
-      return own.off != own.off ? own.off : combine(args.mode, w, own.from_id(c), lent.from_id(c));
+      return own.off != own.off ? own.off : combine(args.mode, w, own.from_id(c), partner.from_id(c));
     };
-    const float mine = value(own.id), theirs = value(lent.id), neither = value(-2);
+    const float mine = value(own.id), theirs = value(partner.id), neither = value(-2);
     for (int c = first; c < stop; c += lanes) {
-      out[c] = c == own.id ? mine : c == lent.id ? theirs : neither;
+      out[c] = c == own.id ? mine : c == partner.id ? theirs : neither;
     }
   } else {
 #pragma unroll 1
     for (int c = first; c < stop; c += lanes) {
-      out[c] = combine(args.mode, w, own.from_row(c), lent.from_row(c));
+      out[c] = combine(args.mode, w, own.from_row(c), partner.from_row(c));
     }
   }
 }

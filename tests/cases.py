@@ -7,7 +7,7 @@ import torch
 from hypothesis import strategies as st
 
 import fastmix
-from fastmix.inputs import BLENDED
+from fastmix.fields.inputs import BLENDED
 
 LAYOUTS = ["N", "NT", "NCT", "NTC", "NHW", "NCHW", "NCHW", "NHWC", "NHWC", "NCTHW", "NTCHW",
            "NDHWC", "NHCW", "NWH"]  # fmt: skip

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import fastmix.torch
-from fastmix.torch.fields import each_tensor
+from fastmix.torch.tensors import each_tensor
 
 
 def call(mix, x, y, device):

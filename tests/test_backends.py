@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 
 import fastmix
-from fastmix.inputs import BLENDED
+from fastmix.fields.inputs import BLENDED
 
 from .cases import assert_same, cases, values
 from .conftest import GPU

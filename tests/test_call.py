@@ -159,7 +159,7 @@ def test_masks_follow_the_box(device, dtype):
     )
     a, b, lam = plan.pair(masks)
     assert a is masks and torch.equal(b, masks[plan.partner.tolist()])
-    assert_same(lam, plan.lam.copy())
+    assert_same(lam, (owner == np.arange(4)[:, None, None]).astype(np.float32))
 
 
 def test_plans_are_read_only_and_own_their_data():

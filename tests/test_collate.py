@@ -45,7 +45,8 @@ def mixer(**options):
 def test_kinds_of_sample(images, container, where):
     batch = Collate(mixer(), where)([container(pair) for pair in zip(images, Y, strict=True)])
     assert_same(list(batch), mixer()(X, Y))
-    assert all(type(part) is torch.Tensor for part in batch)
+    typed = type(images[0]) is tv_tensors.Image
+    assert list(map(type, batch)) == [tv_tensors.Image if typed else torch.Tensor, torch.Tensor]
     if container == Sample._make:
         assert batch.image is batch[0]
 
@@ -207,7 +208,7 @@ def test_loader_keeps_a_stateful_loader_in_step(device):
             return self.position
 
     loader = Loader(Stateful(), mixer(), device)
-    assert [loader.state_dict() for _ in loader] == [1, 2, 3]
+    assert [loader.state_dict()["loader"] for _ in loader] == [1, 2, 3]
 
 
 def test_loader_with_a_source_that_reuses_its_buffer_and_a_slow_model(device):

@@ -1,5 +1,6 @@
 """The operator in real DALI pipelines."""
 
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from nvidia.dali import fn, pipeline_def, types
-from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy, feed_ndarray
 from PIL import Image
 
 import fastmix.dali
@@ -245,3 +246,68 @@ def test_a_slow_consumer_sees_no_reused_buffer_and_memory_stays_flat(folder, con
     for batch in seen:
         assert_consistent(*batch)
     assert max(sizes[30:]) <= max(sizes[:30]) + 4 * seen[0][0].nbytes
+
+
+def test_a_batch_that_fails_harms_no_other(monkeypatch):
+    """The callback fails once, before it has looked at anything."""
+    batches, real, failures = itertools.count(), np.from_dlpack, []
+
+    def source():
+        ids = (np.arange(4) + next(batches)) % 10
+        return LEVELS.numpy()[ids, None, None].repeat(5, 2), ids
+
+    def failing_once(batch, **options):
+        array = real(batch, **options)
+        if array.shape == (4, 1, 5) and not failures:
+            failures.append(True)
+            raise MemoryError
+        return array
+
+    @pipeline_def(**settings("cpu", prefetch_queue_depth=1))
+    def define():
+        return fastmix.dali.mixup(*fn.external_source(source, 2), Mixup(10))
+
+    monkeypatch.setattr(np, "from_dlpack", failing_once)
+    pipe = define()
+    with pytest.raises((RuntimeError, MemoryError)):
+        pipe.run()
+    for _ in range(4):
+        assert_consistent(*step(pipe))
+
+
+def test_cutmix_can_be_switched_on_in_a_built_pipeline(folder, device):
+    mix = Mixup(10, alpha=50, seed=0)
+    pipe = pipeline(folder, mix, device)
+    step(pipe)
+    mix.alpha, mix.cutmix_alpha = 0, 50
+    x, targets = [step(pipe) for _ in range(4)][-1]
+    assert_consistent(x, targets)
+    assert (x != x[:, :1, :1]).any() and (x == x[..., :1]).all()
+
+
+def test_layout_is_kept_beside_a_pair(folder, device):
+    @pipeline_def(**settings(device))
+    def define():
+        images, pair = fastmix.dali.mixup(*read(folder, device), Mixup(10, targets="pair"))
+        return images, *pair
+
+    assert define().run()[0].layout() == "HWC"
+
+
+@pytest.mark.gpu
+def test_a_consumer_on_its_own_stream_sees_no_reused_memory(folder):
+    pipe, stream, seen = pipeline(folder, Mixup(10), "cuda", (512, 512)), torch.cuda.Stream(), []
+    with torch.cuda.stream(stream):
+        for _ in range(20):
+            outputs = [out.as_tensor() for out in pipe.run(cuda_stream=stream.cuda_stream)]
+            copies = (
+                torch.empty(4, 512, 512, 3, dtype=torch.uint8, device="cuda"),
+                torch.empty(4, 10, device="cuda"),
+            )
+            feed_ndarray(outputs[1], copies[1], stream)
+            torch.cuda._sleep(20_000_000)  # The batch is dropped long before it is read.
+            feed_ndarray(outputs[0], copies[0], stream)
+            seen.append(copies)
+    stream.synchronize()
+    for batch in seen:
+        assert_consistent(*batch)

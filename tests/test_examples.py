@@ -14,9 +14,10 @@ import torch.nn.functional as F
 import transformers
 from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 from fastmix import Mixup, Normalize
-from fastmix.torch import Collate
+from fastmix.torch import Collate, Loader
 
 from .test_workers import torchrun
 
@@ -119,3 +120,29 @@ def test_demo(tmp_path):
     assert "naive mixup" in done.stdout, done.stderr
     assert np.asarray(Image.open(tmp_path / "demo-2.png")).std() > 30
     assert (tmp_path / "demo.png").read_text() == "mine"
+
+
+def test_lightning_takes_a_loader_and_resumes_it(tmp_path, losses, monkeypatch):
+    class Plain(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model = linear()
+
+        def training_step(self, batch):
+            return F.cross_entropy(self.model(batch[0]), batch[1])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def fit(steps, seed, **resume):
+        loader = Loader(StatefulDataLoader(TensorDataset(X / 255, Y), 4), Mixup(4, seed=seed))
+        run = trainer(tmp_path, max_steps=steps, enable_checkpointing=False)
+        run.fit(Plain(), loader, **resume)
+        assert loader.loader.worker_init_fn is not None
+        run.save_checkpoint(tmp_path / "last.ckpt")
+
+    monkeypatch.setenv("PL_SEED_WORKERS", "1")  # As seed_everything(workers=True) sets it.
+    fit(4, 0)
+    fit(2, 0)
+    fit(4, 99, ckpt_path=tmp_path / "last.ckpt")
+    assert torch.equal(*torch.stack(losses).chunk(2))

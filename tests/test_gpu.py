@@ -122,11 +122,11 @@ torch.save([mix(x[:n], torch.arange(n, device="cuda")) for n in (5, 4)], r"{tmp_
 
 def test_dali_callback_alone_on_dlpack_and_a_stream():
     """Needs no DALI: it is fed what DALI feeds it."""
-    from fastmix.callbacks import on_gpu
+    from fastmix.arrays.dlpack import on_gpu
 
     mix, (source, y), stream = fastmix.Mixup(10), batch(), torch.cuda.Stream()
     plan, x = mix.draw(source.shape), torch.zeros_like(source)
-    callback = on_gpu(lambda *arrays: mix(*arrays, plan=plan))
+    callback = on_gpu(lambda *arrays: mix(*arrays, plan=plan), 2)
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         for _ in range(2):  # The first round compiles.
@@ -137,3 +137,35 @@ def test_dali_callback_alone_on_dlpack_and_a_stream():
         assert not stream.query()
         got = [torch.from_dlpack(capsule).cpu() for capsule in capsules]
     assert_same(got, expected(mix, source, y, plan))
+
+
+@pytest.mark.parametrize("how", ["reference", "paste"])
+def test_graph_capture_is_refused_on_every_route(how):
+    mix, (x, y) = fastmix.Mixup(10, backend="reference"), batch()
+    plan = fastmix.Plan(range(8), box=[[0, 2], [0, 2]])
+    call = (lambda: mix(x, y)) if how == "reference" else (lambda: plan.paste(x))
+    call()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.add_(1)
+        with pytest.raises(RuntimeError, match="CUDA graph"):
+            call()
+
+
+def test_no_gpu_but_the_inputs_gets_a_context():
+    """It tells most on a machine with several GPUs."""
+    script = """
+import threading, torch, fastmix
+from cupy.cuda import driver
+from fastmix.compat.cupy import on_device
+last = torch.cuda.device_count() - 1
+x = torch.ones(4, 8, device=f"cuda:{last}")
+def work():
+    with on_device(last):
+        pass
+    print(driver.ctxGetCurrent(), fastmix.Mixup(backend="cuda")(x).sum().round().item())
+(thread := threading.Thread(target=work)).start()
+thread.join()
+print([gpu for gpu in range(last) if torch._C._cuda_hasPrimaryContext(gpu)])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["0", "32.0", "[]"], done.stderr

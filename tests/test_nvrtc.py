@@ -1,22 +1,25 @@
-"""NVRTC compiles every variant for every architecture, with no GPU and no driver."""
+"""NVRTC compiles the kernels for every architecture, with no GPU and no driver."""
 
 import itertools
+import os
 import re
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
 import triton
 from cuda.bindings import nvrtc
 
-from fastmix.backends.cuda import args, launch, source
-from fastmix.inputs import BLENDED
+from fastmix.backends.cuda import source, structs, walk_kernel
+from fastmix.fields.inputs import BLENDED
 
 
 def compiled(variant, architecture):
     """The compiler's report and the machine code."""
-    _, program = nvrtc.nvrtcCreateProgram(source.KERNEL.read_bytes(), b"mix.cu", 0, [], [])
-    flags = (*source.flags(), *variant.flags(), f"-arch={architecture}", "-ftz=true", "-Xptxas=-v")
+    code = (source.FOLDER / f"{variant.kernel}.cu").read_bytes()
+    _, program = nvrtc.nvrtcCreateProgram(code, b"kernel.cu", 0, [], [])
+    flags = (*source.flags(variant), f"-arch={architecture}", "-ftz=true", "-Xptxas=-v")
     if nvrtc.nvrtcVersion()[1:] >= (12, 9):
         flags += ("--no-cache",)  # A cached result comes without the report.
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
@@ -31,19 +34,19 @@ def compiled(variant, architecture):
 
 def variants(dtype):
     """All that a launch can ask for. Larger tables change no code, so each is compiled once."""
-    results, (near, *larger) = ("float32", "float16", "bfloat16"), args.NEAR_WORDS
+    results, (inline, *larger) = ("float32", "float16", "bfloat16"), structs.INLINE_WORDS
 
     def variant(result, reader, channels, normalize, cuts, inplace, words, part_steps=0):
-        tuning = launch.tuning_for(reader, 1, part_steps)
+        tuning = walk_kernel.tuning_for(reader, 1, part_steps)
         macros = dtype, result, reader, channels, normalize, cuts, inplace, words
-        return launch.Variant(*macros, tuning.threads, tuning.ahead)
+        return walk_kernel.Variant(*macros, tuning.threads, tuning.ahead)
 
     readers = [("Aligned", 0), ("Shifted", 0), ("Gathered", 0)]
-    transposing = itertools.product(("ToPlanes", "FromPlanes"), launch.TRANSPOSED_CHANNELS)
+    transposing = itertools.product(("ToPlanes", "FromPlanes"), walk_kernel.TRANSPOSED_CHANNELS)
     normalizing = [*readers, *(transposing if dtype == "uint8" else ())]
     for words in larger:
         yield variant(dtype, "Aligned", 0, 0, 0, 0, words)
-    for cuts, words in itertools.product((0, 1), (near, 0)):
+    for cuts, words in itertools.product((0, 1), (inline, 0)):
         for reader in readers:
             yield variant(dtype, *reader, 0, cuts, 0, words)
         for part_steps in (2, 1000):
@@ -52,15 +55,32 @@ def variants(dtype):
             yield variant(result, *reader, 1, cuts, 0, words)
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_100"])
+def covering(builds):
+    """A few of the builds, among which any two settings that can meet do meet."""
+    pairs = {
+        (variant, target): set(itertools.combinations(enumerate((*variant, target)), 2))
+        for variant, target in builds
+    }
+    missing, chosen = set().union(*pairs.values()), []
+    while missing:
+        chosen.append(max(pairs, key=lambda build: len(pairs[build] & missing)))
+        missing -= pairs[chosen[-1]]
+    return chosen
+
+
+@cache
+def builds():
+    every = [v for dtype in BLENDED for v in variants(dtype)]
+    every = list(itertools.product(every, ["sm_75", "sm_80", "sm_90", "sm_100"]))
+    return every if "FASTMIX_TEST_EVERY_VARIANT" in os.environ else covering(every)
+
+
 @pytest.mark.parametrize("dtype", BLENDED)
-def test_compiles_without_spills(dtype, architecture):
-    logs = {variant: compiled(variant, architecture)[0] for variant in variants(dtype)}
+def test_compiles_without_spills(dtype):
+    logs = {build: compiled(*build)[0] for build in builds() if dtype == build[0].IN}
     clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-    faulty = [
-        tuple(variant) for variant, log in logs.items() if clean not in log or "warning" in log
-    ]
-    assert not faulty, faulty
+    assert logs
+    assert not [build for build, log in logs.items() if clean not in log or "warning" in log]
 
 
 @pytest.mark.parametrize("dtype", BLENDED)

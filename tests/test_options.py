@@ -55,9 +55,9 @@ def test_normalize_takes_any_spelling_of_a_dtype():
     assert {Normalize(0, 1, dtype).dtype for dtype in spellings} == {"float16"}
 
 
-@pytest.mark.parametrize("name", ["mixup_enabled", "alpha", "seed"])
-def test_only_enabled_can_be_assigned(name):
-    with pytest.raises(AttributeError, match="only `enabled`"):
+@pytest.mark.parametrize("name", ["mixup_enabled", "per", "seed"])
+def test_other_options_cannot_be_assigned(name):
+    with pytest.raises(AttributeError, match="only enabled, prob"):
         setattr(Mixup(), name, False)
 
 

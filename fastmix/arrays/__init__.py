@@ -1,16 +1,14 @@
 """Recognise an array and describe it. A library is looked at only if it is already imported."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
-from .base import FLOATS, ITEMSIZE, NUMPY, Array, Kind, Spec
+from .base import FLOATS, ITEMSIZE, NUMPY, WRAPPED, Array, Kind, Spec
 from .samples import Samples, SamplesKind
 
-__all__ = ["FLOATS", "ITEMSIZE", "NUMPY", "Array", "Kind", "Samples", "Spec", "describe", "kind_of"]
+__all__ = ["FLOATS", "ITEMSIZE", "NUMPY", "WRAPPED", "Array", "Kind", "Spec", "describe", "kind_of"]
 
-_MOST_SPECS = 4096  # Batches of ever new shapes, as in audio, must not grow the table for good.
+_MOST_SPECS = 1024  # Batches of ever new shapes, as in audio, must not grow the table for good.
 _kinds: dict[type, Kind] = {Samples: SamplesKind()}
 _specs: dict[tuple[Any, ...], Spec] = {}
 

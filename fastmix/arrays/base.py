@@ -1,7 +1,5 @@
 """What fastmix needs of an array library, with NumPy as the model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +10,7 @@ import numpy as np
 
 Array = Any
 
+WRAPPED = "torch must see each operator on it, or keeps part of its value outside its memory"
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 ITEMSIZE = {
     **dict.fromkeys(("bool", "uint8", "int8"), 1),
@@ -25,7 +24,7 @@ ITEMSIZE = {
 class Spec:
     """All about an array but its values and its address. Compared by identity."""
 
-    kind: Kind
+    kind: "Kind"
     cls: type
     dtype: str
     shape: tuple[int, ...]
@@ -34,6 +33,7 @@ class Spec:
     writable: bool = True
     requires_grad: bool = False
     opaque: str = ""  # Why only its own library can read its memory, if so.
+    order: tuple[int, ...] | None = None  # Of a result's axes in memory, if not the array's own.
 
     @property
     def gpu(self) -> int | None:
@@ -83,8 +83,16 @@ class Kind:
         return x.transpose(axes)
 
     def from_host(self, x: np.ndarray, device: str) -> Array:
-        """`x` on the device, without waiting for the device."""
+        """`x` on the device, without waiting for the device. It may share x's memory."""
         return x
+
+    def adopt(self, x: np.ndarray, device: str) -> Array:
+        """`from_host`, for an array that goes to the user."""
+        return self.from_host(x, device)
+
+    def like(self, result: Array, x: Array) -> Array:
+        """`result` as x's type, if that type says what the array holds."""
+        return result
 
     def to_host(self, x: Array) -> np.ndarray:
         return np.asarray(x)
@@ -92,9 +100,13 @@ class Kind:
     def mark_written(self, x: Array) -> None:
         """Tell the library that `x` changed behind its back."""
 
-    def stream(self, gpu: int) -> tuple[int, bool]:
-        """The current CUDA stream, and whether it is being captured into a graph."""
+    def stream(self, gpu: int) -> int:
+        """The current CUDA stream."""
         raise NotImplementedError(f"{self.name} arrays are never on a GPU")
+
+    def is_capturing(self, gpu: int) -> bool:
+        """Whether the current CUDA stream is being captured into a graph."""
+        return False
 
 
 NUMPY = Kind()

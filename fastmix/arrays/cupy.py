@@ -1,13 +1,12 @@
 """CuPy arrays. An allocator uses the current device, which its caller sets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
+from ..compat.cupy import on_device
 from .base import Array, Kind, Spec
 
 
@@ -31,15 +30,18 @@ class CupyKind(Kind):
         return lambda: cupy.ndarray(shape, native, cupy.empty(shape, native).data, strides)
 
     def from_host(self, x: np.ndarray, device: str) -> Array:
-        with cupy.cuda.Device(int(device.removeprefix("cuda:"))):
+        with on_device(int(device.removeprefix("cuda:"))):
             return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
 
     def to_host(self, x: Array) -> np.ndarray:
         return x.get()
 
-    def stream(self, gpu: int) -> tuple[int, bool]:
+    def stream(self, gpu: int) -> int:
+        return int(cupy.cuda.get_current_stream(gpu).ptr)
+
+    def is_capturing(self, gpu: int) -> bool:
         stream = cupy.cuda.get_current_stream(gpu)
-        return stream.ptr, stream.ptr != 0 and stream.is_capturing()
+        return bool(stream.ptr != 0 and stream.is_capturing())
 
 
 CUPY = CupyKind()

@@ -1,6 +1,7 @@
-"""A batch that is still a list of samples, so that stacking and mixing take one pass."""
+"""A batch that is still a list of samples, so that stacking and mixing take one pass.
 
-from __future__ import annotations
+Other code treats it as any array, through `stacked`, `locate` and `typed_like`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ import numpy as np
 from .base import ITEMSIZE, NUMPY, Array, Kind, Spec
 from .strides import dense_strides, memory_order
 
+_EVENLY_SPACED = np.empty(0, np.int64)
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -19,24 +22,45 @@ class Samples:
     items: Sequence[Array]
     spec: Spec  # Of each item.
     result: Kind  # Of the mixed batch.
+    contiguous: bool = False  # Whether it is, however the samples lie in memory.
 
-    def addresses(self) -> np.ndarray:
-        return np.fromiter(map(self.spec.kind.address, self.items), np.int64, len(self.items))
-
-    def stack(self) -> Array:
-        """The batch, with the samples' axes in the same order in memory."""
-        spec = SamplesKind().spec(self)
-        strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])
-        batch = self.result.allocator(spec.shape, strides, spec.dtype, "cpu")()
-        target = self.result.to_host(batch) if self.spec.kind is NUMPY else batch
-        self.spec.kind.xp.stack(self.items, out=target)
-        return batch
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.items), *self.spec.shape
 
 
 class SamplesKind(Kind):
     def signature(self, x: Samples) -> tuple[Any, ...]:
-        return x.spec, x.result, len(x.items)
+        return x.spec, x.result, len(x.items), x.contiguous
 
     def spec(self, x: Samples) -> Spec:
-        shape, strides = (len(x.items), *x.spec.shape), (0, *x.spec.strides)
-        return replace(x.spec, kind=x.result, cls=Samples, shape=shape, strides=strides)
+        order = tuple(range(len(x.shape))) if x.contiguous else None
+        strides = (0, *x.spec.strides)
+        return replace(x.spec, kind=x.result, shape=x.shape, strides=strides, order=order)
+
+
+def stacked(x: Any) -> Any:
+    """One array, with the samples' axes in the same order in memory."""
+    if type(x) is not Samples:
+        return x
+    spec = SamplesKind().spec(x)
+    strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])
+    batch = x.result.allocator(spec.shape, strides, spec.dtype, "cpu")()
+    x.spec.kind.xp.stack(x.items, out=x.result.to_host(batch) if x.spec.kind is NUMPY else batch)
+    return typed_like(spec, batch, x)
+
+
+def locate(spec: Spec, x: Array) -> tuple[int, np.ndarray]:
+    """An address, and each sample's offset from it unless `spec.strides[0]` gives that."""
+    if type(x) is not Samples:
+        return spec.kind.address(x), _EVENLY_SPACED
+    addresses = np.fromiter(map(x.spec.kind.address, x.items), np.int64, len(x.items))
+    lowest = int(addresses.argmin())  # A sample with no memory has its offset for an address.
+    if addresses.item(lowest) < 2**40 and x.spec.kind.spec(x.items[lowest]).opaque:
+        raise ValueError(f"sample {lowest} has no memory; give it values")
+    return 0, addresses
+
+
+def typed_like(spec: Spec, result: Array, x: Array) -> Array:
+    """`result` as an Image, a Mask or the like, if `x` is one or is made of them."""
+    return spec.kind.like(result, x.items[0] if type(x) is Samples else x)

@@ -1,10 +1,11 @@
 """How an array lies in memory."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 
-from collections.abc import Sequence
+import numpy as np
 
-from .base import ITEMSIZE, Spec
+from .base import ITEMSIZE, Array, Spec
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:
@@ -23,6 +24,30 @@ def memory_order(spec: Spec) -> tuple[int, ...]:
     for place, axis in zip(free, sorted(free, key=lambda i: -abs(spec.strides[i])), strict=True):
         order[place] = axis
     return tuple(order)
+
+
+def lies_densely(spec: Spec, order: Sequence[int]) -> bool:
+    """Whether each sample lies without gaps, with its axes in `order`."""
+    wanted = dense_strides(spec.shape, order, ITEMSIZE[spec.dtype])
+    return all(spec.strides[i] == wanted[i] or spec.shape[i] == 1 for i in order[1:])
+
+
+def dense_allocator(like: Spec, shape: Sequence[int], dtype: str) -> Callable[[], Array]:
+    """For contiguous arrays of `like`'s library, on its device."""
+    strides = dense_strides(shape, range(len(shape)), ITEMSIZE[dtype])
+    return like.kind.allocator(shape, strides, dtype, like.device)
+
+
+def footprint(spec: Spec, x: Array) -> np.ndarray:
+    """A NumPy array with the same addresses, never read, for NumPy's exact overlap test."""
+    interface = {
+        "version": 3,
+        "data": (spec.kind.address(x) or 1, True),
+        "typestr": f"|V{ITEMSIZE[spec.dtype]}",
+        "shape": spec.shape,
+        "strides": spec.strides,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def overlaps_itself(spec: Spec) -> bool:

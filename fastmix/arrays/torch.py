@@ -1,8 +1,9 @@
 """torch tensors."""
 
-from __future__ import annotations
-
+import ctypes
 import math
+import mmap
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -10,13 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
-from .base import ITEMSIZE, Array, Kind, Spec
+from ..compat import torch as compat
+from .base import ITEMSIZE, WRAPPED, Array, Kind, Spec
 
-# From this size NumPy asks the kernel for huge pages. torch never does, and the page faults of a
-# fresh tensor then cost several times the mixing.
+# From this size NumPy asks Linux for huge pages. torch never does, and the page faults of a fresh
+# tensor then cost several times the mixing.
 _HUGE_BYTES = 1 << 22
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 _READ_ALIKE: tuple[Callable[[Any], Any], ...] = (
     attrgetter("dtype", "shape", "is_cpu", "requires_grad"),
@@ -35,13 +37,7 @@ class TorchKind(Kind):
                 "expected a dense tensor, got a sparse or nested one; pad or densify it"
             )
         tracked = x.requires_grad and torch.is_grad_enabled()
-        # Dual numbers, negated views, and tensors with no memory: autograd's zeros, torch.func's.
-        hidden = (
-            forward_ad._current_level >= 0
-            or x.is_neg()
-            or x._is_zerotensor()
-            or not torch._C._has_storage(x)
-        )
+        hidden = compat.is_intercepted() or x.is_neg() or not _has_memory(x)
         return type(x), x.dtype, x.shape, x.stride(), x.device, tracked, hidden
 
     def all_alike(self, arrays: Sequence[Array]) -> bool:
@@ -52,14 +48,10 @@ class TorchKind(Kind):
         return True
 
     def spec(self, x: Array) -> Spec:
-        if torch._C._is_tracing():
-            raise RuntimeError("torch.jit.trace would record one plan for good; mix outside it")
         cls, dtype, shape, strides, device, tracked, hidden = self.signature(x)
-        opaque = ""
+        opaque = WRAPPED if hidden else ""
         if device.type == "cuda" and torch.version.hip:
-            opaque = "it is on an AMD GPU"
-        elif hidden or cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-            opaque = "torch keeps part of its value outside its memory"
+            opaque = opaque or "it is on an AMD GPU"
         strides = tuple(stride * dtype.itemsize for stride in strides)
         name = str(dtype).removeprefix("torch.")
         return Spec(self, cls, name, tuple(shape), strides, str(device), True, tracked, opaque)
@@ -69,20 +61,13 @@ class TorchKind(Kind):
     def allocator(
         self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
     ) -> Callable[[], Array]:
-        size = math.prod(shape) * ITEMSIZE[dtype]
-        if device != "cpu" or size < _HUGE_BYTES:
-            steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
-            place = {"dtype": getattr(torch, dtype), "device": torch.device(device)}
-            return partial(torch.empty_strided, shape, steps, **place)
-        return lambda: self.over(
-            torch.from_numpy(np.empty(size, np.uint8)).untyped_storage(), shape, strides, dtype
-        )
-
-    def over(self, storage: Any, shape: Sequence[int], strides: Sequence[int], dtype: str) -> Array:
-        """A tensor over host memory."""
-        steps = [stride // ITEMSIZE[dtype] for stride in strides]
-        empty = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
-        return empty.set_(storage, 0, shape, steps)
+        steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
+        place = {"dtype": getattr(torch, dtype), "device": torch.device(device)}
+        allocate = partial(torch.empty_strided, shape, steps, **place)
+        is_large = math.prod(shape) * ITEMSIZE[dtype] >= _HUGE_BYTES
+        if is_large and device == "cpu" and sys.platform == "linux":
+            return lambda: _with_huge_pages(allocate())
+        return allocate
 
     def has_dtype(self, dtype: str) -> bool:
         return True
@@ -102,18 +87,57 @@ class TorchKind(Kind):
             return tensor.pin_memory().to(device, non_blocking=True)
         return tensor.to(device)
 
+    def adopt(self, x: np.ndarray, device: str) -> Array:
+        tensor = self.from_host(x, device)
+        return tensor.clone() if device == "cpu" else tensor  # NumPy's memory cannot be resized.
+
+    def like(self, result: Array, x: Array) -> Array:
+        tv_tensors = sys.modules.get("torchvision.tv_tensors")
+        is_typed = tv_tensors is not None and isinstance(x, tv_tensors.TVTensor)
+        return tv_tensors.wrap(result, like=x) if tv_tensors and is_typed else result
+
     def to_host(self, x: Array) -> np.ndarray:
         if x.dtype is torch.bfloat16:
             x = x.float()
-        return x.numpy(force=x.requires_grad or not x.is_cpu)
+        if compat.is_intercepted():  # `numpy` would read a wrapper's memory, and not its value.
+            values = [value.item() for value in x.flatten()]
+            return np.array(values, str(x.dtype).removeprefix("torch.")).reshape(x.shape)
+        return x.numpy(force=x.requires_grad or not x.is_cpu or x.is_neg())
 
     def mark_written(self, x: Array) -> None:
         torch.autograd.graph.increment_version(x)
 
-    def stream(self, gpu: int) -> tuple[int, bool]:
-        # torch.cuda.current_stream() builds an object, which costs as much as the launch.
-        stream = torch._C._cuda_getCurrentRawStream(gpu)
-        return stream, stream != 0 and torch.cuda.is_current_stream_capturing()
+    stream = staticmethod(compat.current_stream)  # type: ignore[assignment]
+
+    def is_capturing(self, gpu: int) -> bool:
+        if compat.current_stream(gpu) == 0:  # The default stream is never captured.
+            return False
+        with torch.cuda.device(gpu):
+            return torch.cuda.is_current_stream_capturing()
 
 
+def _has_memory(x: Array) -> bool:
+    """False for fake tensors, autograd's zeros and torch.func's wrappers, among others."""
+    if type(x).__torch_dispatch__ is not _PLAIN_DISPATCH:
+        return False
+    try:
+        storage = x.untyped_storage()
+        if storage.data_ptr() or not x.numel():
+            return True
+    except RuntimeError:
+        return False
+    if not storage.nbytes():
+        raise ValueError("the tensor's storage has been freed, as FSDP does; mix it before that")
+    return False
+
+
+def _with_huge_pages(x: Array) -> Array:
+    if _has_memory(x):
+        skipped = -x.data_ptr() % mmap.PAGESIZE
+        start, size = ctypes.c_void_p(x.data_ptr() + skipped), ctypes.c_size_t(x.nbytes - skipped)
+        _LIBC.madvise(start, size, getattr(mmap, "MADV_HUGEPAGE", 14))
+    return x
+
+
+_LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 TORCH = TorchKind()

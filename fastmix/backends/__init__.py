@@ -1,47 +1,54 @@
-"""Choose a backend for a job, and bring the arrays into a form that it reads.
+"""Choose a backend for an input, and bring the arrays into a form that it reads.
 
-A backend is a module with `prepare(job, targets)`, which returns a `Runner`, and `reads(job)`,
-which says whether it takes the input's strides as they are.
+A fast backend is a package with `unfit(field)`, which says why it cannot serve, `reads(field)`,
+which says whether it takes the strides as they are, and `prepare(field, labels)`, which returns a
+function `mix(plan, a, b, y_a, y_b) -> (mixed, targets)`. Partners come from `b` and `y_b`, which
+are `a` and `y_a` unless there is a second batch.
 """
-
-from __future__ import annotations
 
 import importlib
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ..arrays import ITEMSIZE, Array, Samples, Spec, describe
+from ..arrays import FLOATS, ITEMSIZE, WRAPPED, Array, Spec
+from ..arrays.samples import stacked
 from ..arrays.strides import dense_strides
-from ..jobs import InputJob, Runner, TargetJob
-from ..options import Options
-from ..plan import Plan
+from ..fields.inputs import Input
+from ..fields.labels import Labels
+from ..plan import PlanData
 from . import availability, reference
 
-MOST_CUDA_SAMPLE_BYTES = 2**31 - 1  # Offsets are 64-bit between samples and 32-bit within one.
+Mix = Callable[[PlanData, Array, Array, Array, Array], tuple[Array, Any]]
 
 
-def choose(wanted: str, job: InputJob, other: Spec) -> str:
-    """The backend that will run the job. One named outright raises if it cannot."""
-    spec = job.spec
+def choose(wanted: str, field: Input) -> str:
+    """The backend that will mix the input. One named outright raises if it cannot."""
+    spec = field.spec
     if wanted == "reference" or math.prod(spec.shape) == 0:
         return "reference"
     name = wanted if wanted != "auto" else "numba" if spec.gpu is None else "cuda"
-    unfit = _unfit(name, job, other)
-    missing = "" if unfit else availability.why_not(name)
-    if not (unfit or missing):
+    unfit = spec.opaque or (field.other or spec).opaque
+    if (spec.device != "cpu") if name == "numba" else (spec.gpu is None):
+        unfit = f"it is on {spec.device}"
+    missing = "" if unfit else availability.why_not(name, spec.gpu)
+    reason = unfit or missing or _module(name).unfit(field)
+    if not reason:
         return name
     if wanted != "auto":
         raise ValueError(
-            f"backend={name!r} cannot mix this input: {unfit or missing}. "
-            "backend='auto' picks one that can"
+            f"backend={name!r} cannot mix this input: {reason}. backend='auto' picks one that can"
         )
     if missing and name == "cuda":
         _warn_once(f"fastmix is mixing on the GPU without its kernel, which is slower: {missing}")
     return "reference"
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 @cache
@@ -49,107 +56,91 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def _unfit(name: str, job: InputJob, other: Spec) -> str:
-    spec = job.spec
-    if (spec.device != "cpu") if name == "numba" else (spec.gpu is None):
-        return f"it is on {spec.device}"
-    if job.scale is not None and (spec.requires_grad or other.requires_grad):
-        return "it requires grad and is normalised"
-    if name == "cuda" and job.sample_size * ITEMSIZE[spec.dtype] > MOST_CUDA_SAMPLE_BYTES:
-        return f"one sample is over {MOST_CUDA_SAMPLE_BYTES} bytes"
-    if (
-        name == "numba"
-        and "float16" in (spec.dtype, job.dtype)
-        and not availability.converts_half()
-    ):
-        return "this processor has no float16 conversion"
-    return spec.opaque or other.opaque
-
-
-def warm_up(options: Options) -> None:
+def warm_up(wanted: str) -> None:
     """Load the CPU backend now, so that forked workers inherit it and do not each load it."""
-    if options.backend in ("auto", "numba") and not availability.why_not("numba"):
-        importlib.import_module(f"{__name__}.numba").warm_up()
+    if wanted in ("auto", "numba") and not availability.why_not("numba"):
+        _module("numba").warm_up()
 
 
-def checks_labels(name: str, spec: Spec, labels: Sequence[Spec]) -> bool:
-    """Whether the backend takes the labels where they are, and checks their values itself."""
-    return name == "cuda" and all(
-        y.device == spec.device and y.kind is spec.kind and not (y.requires_grad or y.opaque)
-        for y in labels
-    )
+def labels_go(name: str, first: Spec, labels: Labels | None) -> str:
+    """How labels reach the backend: "as they are", or checked "to the host" or "to the device"."""
+    if labels is None:
+        return "as they are"
+    both = labels.spec, labels.other
+    beside = all(y.device == first.device and y.kind is first.kind for y in both)
+    if beside and name == "cuda" and not any(y.requires_grad or y.opaque for y in both):
+        return "as they are"  # The kernel checks them.
+    unchecked = not labels.classes or (not labels.ids and all(y.dtype in FLOATS for y in both))
+    if beside and unchecked and (first.opaque or not labels.rows):
+        return "as they are"  # There is nothing to check.
+    by_value = name == "cuda" and labels.rows and labels.ids  # In the kernel's argument.
+    return "to the host" if first.device == "cpu" or by_value else "to the device"
 
 
-def prepare(
-    name: str,
-    job: InputJob,
-    other: Spec,
-    targets: TargetJob | None = None,
-    labels: Sequence[Spec] = (),
-) -> Runner:
-    if targets is not None and any(y.requires_grad for y in labels):
-        return _with_reference_targets(prepare(name, job, other), targets)
-    backend = importlib.import_module(f"{__name__}.{name}")
-    spec = job.spec
+def prepare(name: str, field: Input, labels: Labels | None = None) -> Mix:
+    if labels is not None and (labels.spec.requires_grad or labels.other.requires_grad):
+        return _with_tracked_targets(prepare(name, field), labels)
     if name == "reference":
-        run: Runner = backend.prepare(job, targets)
-        return _after_stacking(run) if spec.cls is Samples else run
-
-    if backend.reads(job) and (spec.cls is Samples, spec.strides) == (
-        other.cls is Samples,
-        other.strides,
-    ):
-        run = backend.prepare(job, targets)
+        return _by_reference(field, labels)
+    backend = _module(name)
+    if backend.reads(field):
+        mix: Mix = backend.prepare(field, labels)
     else:
-        run = _through_copy(backend, job, targets)
-    if spec.requires_grad or other.requires_grad:
+        mix = _through_copy(backend, field, labels)
+    if field.requires_grad:
         from .autograd import with_gradient
 
-        run = with_gradient(run, name, job)
-    return run
+        return with_gradient(mix, field, lambda of_gradient: prepare(name, of_gradient))
+    return mix
 
 
-def _stacked(x: Array) -> Array:
-    return x.stack() if isinstance(x, Samples) else x
+def _by_reference(field: Input, labels: Labels | None) -> Mix:
+    allocate = field.allocator()
+    is_wrapped = WRAPPED in (field.spec.opaque, (field.other or field.spec).opaque)
+
+    def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+        own = stacked(a)
+        out = mixed = reference.mix_inputs(field, plan, own, own if b is a else stacked(b))
+        # A copy fixes the order in memory, but a transform's value does not fit a plain tensor.
+        if field.inplace or not is_wrapped:
+            out = a if field.inplace else allocate()
+            out[...] = mixed
+        return out, None if labels is None else reference.mix_targets(labels, plan, y_a, y_b)
+
+    return mix
 
 
-def _after_stacking(run: Runner) -> Runner:
-    def stack_and_run(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        stacked = _stacked(a)
-        return run(plan, stacked, stacked if b is a else _stacked(b), y_a, y_b)
-
-    return stack_and_run
-
-
-def _through_copy(backend: Any, job: InputJob, targets: TargetJob | None) -> Runner:
+def _through_copy(backend: Any, field: Input, labels: Labels | None) -> Mix:
     """For strides that the backend does not take: mix a dense copy."""
-    spec = job.spec
-    strides = dense_strides(spec.shape, job.order, ITEMSIZE[spec.dtype])
+    spec = field.spec
+    strides = dense_strides(spec.shape, field.order, ITEMSIZE[spec.dtype])
     allocate = spec.kind.allocator(spec.shape, strides, spec.dtype, spec.device)
-    dense = replace(spec, cls=object, strides=strides)
-    run = backend.prepare(replace(job, spec=dense, inplace=False), targets)
+    dense = replace(spec, strides=strides)
+    mix_dense = backend.prepare(
+        replace(field, spec=dense, other=field.other and dense, inplace=False), labels
+    )
 
     def copied(x: Array) -> Array:
         copy = allocate()
-        copy[...] = _stacked(x)
+        copy[...] = stacked(x)
         return copy
 
-    def copy_and_run(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+    def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
         copy = copied(a)
-        out, mixed = run(plan, copy, copy if b is a else copied(b), y_a, y_b)
-        if job.inplace:
+        out, targets = mix_dense(plan, copy, copy if b is a else copied(b), y_a, y_b)
+        if field.inplace:
             a[...] = out
-        return a if job.inplace else out, mixed
+        return a if field.inplace else out, targets
 
-    return copy_and_run
+    return mix
 
 
-def _with_reference_targets(run: Runner, targets: TargetJob) -> Runner:
+def _with_tracked_targets(mix_inputs: Mix, labels: Labels) -> Mix:
     """For labels that require grad, such as a teacher's."""
+    spec = labels.spec if labels.spec.requires_grad else labels.other
 
-    def run_both(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        spec = next(s for s in (describe(y, "labels") for y in (y_a, y_b)) if s.requires_grad)
+    def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
         y_a, y_b = (spec.kind.xp.as_tensor(y, device=spec.device) for y in (y_a, y_b))
-        return run(plan, a, b, None, None)[0], reference.mix_targets(targets, plan, y_a, y_b)
+        return mix_inputs(plan, a, b, None, None)[0], reference.mix_targets(labels, plan, y_a, y_b)
 
-    return run_both
+    return mix

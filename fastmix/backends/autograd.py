@@ -1,59 +1,80 @@
 """Gradients through the fast backends."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 
-from .. import backends, walk
 from ..arrays import Array, Spec, describe
-from ..jobs import InputJob, Runner
-from ..plan import Plan
+from ..fields.inputs import Input
+from ..plan import PlanData, distinct_rows
 from . import reference
 
 
-def with_gradient(run: Runner, backend: str, job: InputJob) -> Runner:
-    def tracked(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+def with_gradient(mix: Callable[..., Any], field: Input, prepare: Callable[[Input], Any]) -> Any:
+    """`prepare` makes the same backend's function for another input."""
+
+    @lru_cache(8)
+    def mix_for(grad: Spec) -> Any:
+        return prepare(replace(field, spec=grad))
+
+    def gradients(plan: PlanData, grad: Array) -> tuple[Array, Array]:
+        if field.constants is not None:
+            return _by_reference(field, plan, grad)
+        spec = describe(grad, "the gradient")
+        inverse = None if field.other or spec.opaque else _inverse(plan)
+        if inverse is not None:
+            return mix_for(spec)(inverse, grad, grad, None, None)[0], None
+        w = reference.weights(field.spec, field.cut, plan)
+        partner = field.spec.kind.from_host(plan.partner, field.spec.device)
+        own, theirs = grad * w, grad * (1 - w)
+        if field.other is None:
+            return own.index_add(0, partner, theirs).to(grad.dtype), None
+        theirs = torch.zeros_like(theirs).index_add(0, partner, theirs)
+        return own.to(grad.dtype), theirs.to(grad.dtype)
+
+    def tracked(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
         detached = a.detach()
-        out, targets = run(plan, detached, b.detach() if job.second else detached, y_a, y_b)
+        out, targets = mix(plan, detached, b.detach() if field.other else detached, y_a, y_b)
         # In a tuple, `out` is no input of the node, and so comes back as itself and not as a view.
-        return _Mixed.apply(a, b if job.second else None, (out, backend, job, plan)), targets
+        return _Mixed.apply(a, b if field.other else None, (out, gradients, plan)), targets
 
     return tracked
 
 
 class _Mixed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, a: Array, b: Array, made: tuple[Array, str, InputJob, Plan]) -> Array:
-        out, ctx.backend, ctx.job, ctx.plan = made
+    def forward(ctx: Any, a: Array, b: Array, made: tuple[Any, ...]) -> Array:
+        out, ctx.gradients, ctx.plan = made
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Array) -> tuple[Array, Array, None]:
-        job, plan, spec = ctx.job, ctx.plan, describe(grad, "the gradient")
-        inverse = None if job.second or spec.opaque else _inverse(plan)
-        if inverse is not None:
-            return _runner(ctx.backend, job, spec)(inverse, grad, grad, None, None)[0], None, None
-        w = reference.weights(job, plan)
-        partner = job.spec.kind.from_host(plan.partner, job.spec.device)
-        own, lent = grad * w, grad * (1 - w)
-        if not job.second:
-            return own.index_add(0, partner, lent).to(grad.dtype), None, None
-        lent = torch.zeros_like(lent).index_add(0, partner, lent)
-        return own.to(grad.dtype), lent.to(grad.dtype), None
+        of_a, of_b = ctx.gradients(ctx.plan, grad)
+        return of_a, of_b, None
 
 
-def _inverse(plan: Plan) -> Plan | None:
+def _by_reference(field: Input, plan: PlanData, grad: Array) -> tuple[Array, Array]:
+    """The result is affine in the inputs, so the reference has the same gradients at zero."""
+    spec, higher_order = field.spec, torch.is_grad_enabled()
+    zero = torch.zeros((), dtype=getattr(torch, spec.dtype), device=spec.device)
+    leaves = [zero.expand(spec.shape).requires_grad_() for _ in range(2 if field.other else 1)]
+    with torch.enable_grad():
+        out = reference.mix_inputs(field, plan, leaves[0], leaves[-1])
+    found = torch.autograd.grad(out, leaves, grad, create_graph=higher_order)
+    return found[0], found[1] if field.other else None
+
+
+def _inverse(plan: PlanData) -> PlanData | None:
     """With one lam and one box over a permutation, the gradient is a mix along its inverse."""
-    if len(plan._lam) > 1 or (plan._box is not None and len(plan._box) > 1):
+    if any(rows is not None and len(distinct_rows(rows)) > 1 for rows in (plan.lam, plan.box)):
         return None
-    route = walk.inverse(plan._route(False, False), len(plan))
-    return None if route is None else Plan._of(len(plan), route, plan._lam, plan._box, plan._extent)
-
-
-@lru_cache(64)
-def _runner(backend: str, job: InputJob, grad: Spec) -> Runner:
-    return backends.prepare(backend, replace(job, spec=grad), grad)
+    partner = np.full(len(plan), -1)
+    partner[plan.partner] = np.arange(len(plan))
+    if plan.cycles is None and partner.min() < 0:
+        return None
+    cycles = None if plan.cycles is None else plan.cycles[:, ::-1]
+    return PlanData(partner, plan.lam, plan.box, plan.extent, cycles)

@@ -1,31 +1,31 @@
 """Whether a backend works here, and if not, why and what mends it."""
 
-from __future__ import annotations
-
 import importlib
-import platform
 import sys
 from functools import cache
 from importlib import metadata
+
+from .. import processes
 
 _CUPY = {12: "cupy-cuda12x", 13: "cupy-cuda13x"}
 
 
 @cache
-def why_not(backend: str) -> str:
-    """Empty if the backend works."""
+def why_not(backend: str, gpu: int | None = None) -> str:
+    """Empty if the backend works. No GPU but the one asked about is touched."""
     try:
-        if backend == "numba":
-            importlib.import_module("numba")
-        elif backend == "cuda":
-            return _why_not_cuda()
+        with processes.LOCK:
+            if backend == "numba":
+                importlib.import_module("fastmix.backends.numba")
+                if importlib.import_module("fastmix.compat.numba").is_switched_off():
+                    return "NUMBA_DISABLE_JIT is set; unset it"
+            return _why_not_cuda(gpu) if backend == "cuda" else ""
     except Exception as error:  # A broken install raises all sorts, and the fallback still works.
         package = "numba" if backend == "numba" else f"'{_CUPY[cuda_major()]}[ctk]'"
         return f"{first_line(error)}; run: pip install --upgrade {package}"
-    return ""
 
 
-def _why_not_cuda() -> str:
+def _why_not_cuda(gpu: int | None) -> str:
     major = cuda_major()
     wrong = [name for version, name in _CUPY.items() if version != major and _installed(name)]
     if wrong:
@@ -36,15 +36,24 @@ def _why_not_cuda() -> str:
     import cupy
 
     try:
-        cupy.cuda.runtime.getDevice()
+        gpu = cupy.cuda.runtime.getDevice() if gpu is None else gpu
+        capability = int(cupy.cuda.Device(gpu).compute_capability)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return (
             f"CUDA finds no usable GPU ({first_line(error)}); it needs an NVIDIA GPU and a driver "
             f"for CUDA {major}, which you can check with: nvidia-smi"
         )
-    from .cuda import runtime
+    if reason := why_too_old(capability, major):
+        return reason
+    importlib.import_module("fastmix.backends.cuda.runtime").probe(gpu)
+    return ""
 
-    runtime.probe()
+
+def why_too_old(capability: int, major: int) -> str:
+    if capability < 70:  # Which `__grid_constant__` needs.
+        return f"the GPU is sm_{capability}, and the kernel needs sm_70 or later; no package helps"
+    if capability < 75 and major >= 13:
+        return f"CUDA {major} does not compile for sm_{capability}; use torch and CuPy for CUDA 12"
     return ""
 
 
@@ -62,13 +71,3 @@ def _installed(distribution: str) -> bool:
 
 def first_line(error: BaseException) -> str:
     return next((line for line in str(error).splitlines() if line.strip("= ")), repr(error))
-
-
-@cache
-def converts_half() -> bool:
-    """Without the instruction, LLVM would call a helper that Numba does not link."""
-    if platform.machine().lower() in ("arm64", "aarch64") or why_not("numba"):
-        return True
-    from llvmlite import binding
-
-    return bool(binding.get_host_cpu_features().get("f16c"))

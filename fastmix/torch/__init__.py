@@ -1,4 +1,4 @@
-"""The torch doors: a collate hook, a loader wrapper and the paper's recipe."""
+"""The torch interfaces: a collate hook, a loader wrapper and the paper's recipe."""
 
 from .collate import Collate
 from .loader import Loader

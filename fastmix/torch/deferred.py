@@ -1,16 +1,16 @@
 """A batch that a worker has stacked and drawn a plan for, and that the training process mixes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from ..call import mix_batch
-from ..options import Options
-from ..plan import Plan
-from .fields import Fields, each_tensor
+from ..compat import eager
+from ..fields.selection import Selection
+from ..options import Options, for_programs
+from ..plan import PlanData
+from ..program import apply_plan
+from .tensors import each_tensor
 
 
 class DeferredBatch:
@@ -20,26 +20,30 @@ class DeferredBatch:
     """
 
     def __init__(
-        self, record: Any, fields: Fields, options: Options, plan: Plan, device: torch.device
+        self, record: Any, selection: Selection, options: Options, plan: PlanData, device: Any
     ) -> None:
-        self._record, self._fields, self._options, self._device = record, fields, options, device
-        self._plan: Plan | None = plan
+        self._record, self._selection, self._device = record, selection, device
+        self._options = options
+        self._plan: PlanData | None = plan
 
     def _mixed(self) -> Any:
         return self._record if self._plan is None else self.to(self._device)
 
+    @eager
     def to(self, device: Any, non_blocking: bool = True) -> Any:
         """The mixed batch on `device`, as the list or dict that a collate function returns."""
-        device = torch.device(device)
-        wait = device.type == "cpu"  # A download that is not waited for would be read too early.
-        record = each_tensor(lambda t: t.to(device, non_blocking=not wait), self._record)
+        # Only for CUDA does torch keep a copy's source alive, and its result unread, until it ends.
+        non_blocking = non_blocking and torch.device(device).type == "cuda"
+        record = each_tensor(lambda t: t.to(device, non_blocking=non_blocking), self._record)
         if self._plan is not None:
-            mixed = mix_batch(self._options, self._plan, *self._fields.take(record))
-            record = self._record = self._fields.put(record, mixed)
+            fields = {key: record[key] for key in self._selection.keys(record)}
+            x, y = self._selection.take(fields)
+            mixed = apply_plan(for_programs(self._options), self._plan, x, y)
+            record = self._record = self._selection.put(type(record), fields, mixed)
             self._plan = None
         return record
 
-    def pin_memory(self) -> DeferredBatch:
+    def pin_memory(self) -> "DeferredBatch":
         if self._plan is not None:
             self._record = each_tensor(torch.Tensor.pin_memory, self._record)
         return self

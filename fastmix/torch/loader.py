@@ -1,16 +1,16 @@
 """A wrapper that uploads and mixes the batches of any iterable."""
 
-from __future__ import annotations
-
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch.utils.data import default_collate
 
-from ..mixup import Mixup, check_mixer
+from .. import checks
+from ..fields.selection import Selection
+from ..mixup import Mixup
 from .collate import Collate
-from .fields import Fields, each_tensor, rebuilt
+from .tensors import each_tensor
 
 # A loader with one of these tells where it is, which reading ahead would falsify.
 _POSITIONS = ("state_dict", "checkpoints", "end_of_dataloader")
@@ -31,7 +31,11 @@ class Loader:
         labels: that of the labels, or None.
     """
 
-    __slots__ = ("_device", "_fields", "_mix", "_streams", "loader")
+    loader: Any
+    _mix: Mixup
+    _selection: Selection
+    _device: torch.device | None
+    _streams: dict[int, Any]  # Kept: torch's allocator pools memory by stream.
 
     def __init__(
         self,
@@ -42,6 +46,8 @@ class Loader:
         inputs: Any = 0,
         labels: Hashable = 1,
     ) -> None:
+        if not hasattr(loader, "__iter__") and not hasattr(loader, "__getitem__"):
+            raise TypeError(f"loader must be an iterable of batches, got {type(loader).__name__}")
         if isinstance(getattr(loader, "collate_fn", None), Collate):
             raise ValueError("the loader's Collate already mixes; use either it or Loader")
         if hasattr(loader, "output_map"):  # DALI names its outputs; a position picks from those.
@@ -49,17 +55,42 @@ class Loader:
             several = isinstance(inputs, tuple | list)
             inputs = [names.get(k, k) for k in inputs] if several else names.get(inputs, inputs)
             labels = names.get(labels, labels)  # type: ignore[call-overload]
-        self.loader, self._mix, self._fields = loader, check_mixer(mix), Fields(inputs, labels)
-        self._device = None if device is None else torch.device(device)
-        self._streams: dict[int, Any] = {}  # Kept: torch's allocator pools memory by stream.
+        vars(self).update(
+            loader=loader,
+            _mix=checks.instance("mix", mix, Mixup),
+            _selection=Selection(inputs, labels),
+            _device=None if device is None else torch.device(device),
+            _streams={},
+        )
+        if hasattr(loader, "state_dict"):  # Frameworks save the loaders that have these.
+            vars(self).update(state_dict=self._state_dict, load_state_dict=self._load_state_dict)
+
+    def _state_dict(self) -> dict[str, Any]:
+        return {"fastmix": self._mix.state_dict(), "loader": self.loader.state_dict()}
+
+    def _load_state_dict(self, state: Any) -> None:
+        """Also takes the wrapped loader's own state, which leaves the mixer as it is."""
+        if not isinstance(state, Mapping) or set(state) != {"fastmix", "loader"}:
+            return self.loader.load_state_dict(state)
+        Mixup(seed=0).load_state_dict(state["fastmix"])  # A bad state must change neither.
+        self.loader.load_state_dict(state["loader"])
+        return self._mix.load_state_dict(state["fastmix"])
 
     def __len__(self) -> int:
-        return len(self.loader)  # type: ignore[arg-type]
+        return len(self.loader)
 
     def __getattr__(self, name: str) -> Any:
-        if name in Loader.__slots__ or name.startswith("__"):
+        if name == "loader" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.loader, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (name == "mixup_enabled" or hasattr(self._mix, name)) and not hasattr(self, name):
+            raise AttributeError(f"a Loader has no {name}; assign to the mixer, as in mix.enabled")
+        if name in vars(self):
+            vars(self)[name] = value
+        else:
+            setattr(self.loader, name, value)
 
     def __iter__(self) -> Iterator[Any]:
         reads_ahead = not any(hasattr(self.loader, name) for name in _POSITIONS)
@@ -84,26 +115,26 @@ class Loader:
                 if upload.done is not None:
                     upload.done.synchronize()
 
-    def _upload(self, batch: Any) -> _Upload:
+    def _upload(self, batch: Any) -> "_Upload":
         is_dali = hasattr(self.loader, "output_map")  # Which yields a record for each pipeline.
-        upload = _Upload(self._device, self._streams, is_dali)
+        upload, selection = _Upload(self._device, self._streams, is_dali), self._selection
         for record in batch if is_dali else [batch]:
-            moved = {
-                key: upload.move(record[key], key == self._fields.labels)
-                for key in self._fields.keys(record)
-            }
-            labels = moved.get(self._fields.labels)
+            keys, label_key = selection.keys(record), selection.labels
+            if len(keys) > len(selection.named) and self._mix.stream.rates.read().mixes:
+                selection.check_rest(record, keys, record[selection.inputs[0]], batched=True)
+            moved = {key: upload.move(record[key], key == label_key) for key in keys}
+            labels = moved.get(label_key)
             by_default = getattr(self.loader, "collate_fn", None) is default_collate
             if by_default and isinstance(labels, list) and all(map(torch.is_tensor, labels)):
-                moved[self._fields.labels] = torch.stack(labels, 1)  # It turns lists into columns.
-            upload.records.append(rebuilt(record, moved))
+                moved[label_key] = torch.stack(labels, 1)  # It turns lists into columns.
+            upload.records.append((type(record), moved))
         upload.finish()
         return upload
 
-    def _mixed(self, upload: _Upload) -> Any:
+    def _mixed(self, upload: "_Upload") -> Any:
         upload.join()
-        fields = self._fields
-        records = [fields.put(record, self._mix(*fields.take(record))) for record in upload.records]
+        put, take = self._selection.put, self._selection.take
+        records = [put(cls, fields, self._mix(*take(fields))) for cls, fields in upload.records]
         return records if upload.is_list else records[0]
 
 

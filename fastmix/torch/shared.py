@@ -6,22 +6,25 @@ own that holds a shared `flock`. The kernel drops that lock only when the last d
 mapping in any process are gone, so a buffer that can be locked exclusively is unused.
 """
 
-from __future__ import annotations
-
 import math
 import mmap
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
 from ..arrays import ITEMSIZE, Array, Kind
 from ..arrays.torch import TORCH, TorchKind
-from .fields import each_tensor
+from ..compat import torch as compat
+from ..fields.containers import keys_of, map_leaves, rebuilt
 
 if sys.platform == "linux":
     import fcntl
@@ -32,14 +35,14 @@ _MOST_BUFFERS = 16  # Only a consumer that keeps its batches gets here; the olde
 
 class _Buffer:
     def __init__(self, size: int) -> None:
-        self.file = os.fdopen(os.memfd_create("fastmix"), "r+b", buffering=0)
+        if hasattr(os, "memfd_create"):
+            self.file: Any = os.fdopen(os.memfd_create("fastmix"), "r+b", buffering=0)
+        else:  # As in conda-forge's Python.
+            self.file = tempfile.TemporaryFile(dir="/dev/shm", buffering=0)  # noqa: SIM115
         self.file.truncate(size)
-        self.memory = torch.frombuffer(mmap.mmap(self.file.fileno(), size), dtype=torch.uint8)
-        self.filling = False
+        self.memory = mmap.mmap(self.file.fileno(), size)
 
     def is_free(self) -> bool:
-        if self.filling:
-            return False
         try:
             fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -47,28 +50,42 @@ class _Buffer:
         fcntl.flock(self.file, fcntl.LOCK_UN)
         return True
 
-    def lend(self) -> Any:
-        """The same memory as a storage that torch sends without a copy."""
-        with open(f"/proc/self/fd/{self.file.fileno()}", "r+b", buffering=0) as lease:
-            fcntl.flock(lease, fcntl.LOCK_SH)
-            return torch.UntypedStorage._new_shared_fd_cpu(lease.fileno(), len(self.memory))  # type: ignore[attr-defined]
+
+class _Lease:
+    """A buffer in use. Tensors over `memory` keep it, and so its lock, alive."""
+
+    def __init__(self, buffer: _Buffer) -> None:
+        with open(f"/proc/self/fd/{buffer.file.fileno()}", "r+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            # A new mapping, never touched here, which torch sends without a copy.
+            self.sendable = compat.storage_of_file(file.fileno(), len(buffer.memory))
+        self._memory = np.frombuffer(buffer.memory, np.uint8)
+        self.__array_interface__ = self._memory.__array_interface__
 
 
-_buffers: list[_Buffer] = []
+class _Pool:
+    def __init__(self) -> None:
+        self._buffers: list[_Buffer] = []
+        self._lock = threading.Lock()
+        self.leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary()
+
+    def take(self, size: int) -> Any:
+        with self._lock:
+            free = [buffer for buffer in self._buffers if buffer.is_free()]
+            buffer = next((b for b in free if size <= len(b.memory) <= 2 * size), None)
+            if buffer is None:
+                if len(self._buffers) >= _MOST_BUFFERS:
+                    self._buffers.remove((free + self._buffers)[0])
+                self._buffers.append(buffer := _Buffer(size))
+            lease = _Lease(buffer)
+            storage = torch.from_numpy(np.asarray(lease)).untyped_storage()
+            self.leases[storage.data_ptr()] = lease
+            return storage
+
+
+_pool = _Pool()
 if sys.platform == "linux":
-    os.register_at_fork(after_in_child=_buffers.clear)
-
-
-def _take(size: int) -> Any:
-    free = [buffer for buffer in _buffers if buffer.is_free()]
-    buffer = next((b for b in free if size <= len(b.memory) <= 2 * size), None)
-    if buffer is None:
-        if len(_buffers) >= _MOST_BUFFERS:
-            _buffers.remove(next((b for b in free + _buffers if not b.filling), _buffers[0]))
-        buffer = _Buffer(size)
-        _buffers.append(buffer)
-    buffer.filling = True
-    return buffer.memory.untyped_storage()
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
 
 
 class _SharedKind(TorchKind):
@@ -78,45 +95,63 @@ class _SharedKind(TorchKind):
         size = math.prod(shape) * ITEMSIZE[dtype]
         if size < _LEAST_BYTES:
             return super().allocator(shape, strides, dtype, device)
-        reuses = sys.platform == "linux" and (
-            torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
-        )
-        take: Any = _take if reuses else torch.UntypedStorage._new_shared
-        return lambda: self.over(take(size), shape, strides, dtype)
+        by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
+        reuses = by_descriptor and compat.storage_of_file and os.path.isdir("/proc/self/fd")
+        take = _pool.take if reuses else compat.shared_storage
+        steps = [stride // ITEMSIZE[dtype] for stride in strides]
+        empty = partial(torch.empty, 0, dtype=getattr(torch, dtype), device="cpu")
+        return lambda: empty().set_(take(size), 0, shape, steps)
 
 
 _SHARED = _SharedKind()
 
 
-class _ByValue(torch.Tensor):
-    """Arrives as a plain tensor, through the pipe. Passing a descriptor takes a connection."""
-
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return torch.from_numpy, (self.numpy(),)
+def result_kind() -> Kind:
+    """The kind of array to collate into. The finished batch must pass `hand_over`."""
+    return TORCH if get_worker_info() is None else _SHARED
 
 
-def _hand_over(tensor: torch.Tensor) -> torch.Tensor:
-    if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
-        return tensor
-    plain = not tensor.requires_grad
-    if plain and tensor.nbytes < _LEAST_BYTES and tensor.dtype in (torch.float32, torch.int64):
-        return tensor.as_subclass(_ByValue)  # Targets, as a rule.
-    for buffer in _buffers:
-        if buffer.filling and buffer.memory.data_ptr() == tensor.data_ptr():
-            return tensor.new_empty(0).set_(buffer.lend(), 0, tensor.shape, tensor.stride())
-    return tensor
-
-
-@contextmanager
-def batch_memory() -> Iterator[tuple[Kind, Callable[[Any], Any]]]:
-    """The kind of array to collate into, and a function that the finished batch must pass."""
+def hand_over(batch: Any) -> Any:
+    """In a worker, the batch in the form that reaches the training process soonest."""
     if get_worker_info() is None:
-        yield TORCH, lambda batch: batch
-        return
-    try:
-        yield _SHARED, lambda batch: each_tensor(_hand_over, batch)
-    finally:
-        for buffer in _buffers:
-            buffer.filling = False
+        return batch
+    batch = map_leaves(_sendable, batch)
+    return _PARCELS.get(type(batch), lambda same: same)(batch)
+
+
+def _sendable(value: Any) -> Any:
+    is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    lease = _pool.leases.get(value.data_ptr()) if is_dense else None
+    if lease is None:
+        return value
+    return TORCH.like(
+        value.new_empty(0).set_(lease.sendable, 0, value.shape, value.stride()), value
+    )
+
+
+class _Parcel:
+    """Arrives as a plain container, its small tensors by value: a descriptor takes a connection."""
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        keys = keys_of(self) or ()
+        items = [(self[key], _is_small(self[key])) for key in keys]
+        items = [(item.numpy() if small else item, small) for item, small in items]
+        return _unpacked, (type(self).__bases__[1], keys, items)
+
+
+def _is_small(value: Any) -> bool:
+    if type(value) is not torch.Tensor or value.layout != torch.strided or value.requires_grad:
+        return False
+    is_usual = value.is_cpu and value.dtype in (torch.float32, torch.int64)  # Targets, as a rule.
+    return is_usual and value.nbytes < _LEAST_BYTES
+
+
+def _unpacked(cls: type, keys: Any, items: list[tuple[Any, bool]]) -> Any:
+    return rebuilt(
+        cls, keys, [TORCH.adopt(item, "cpu") if small else item for item, small in items]
+    )
+
+
+_PARCELS: dict[type, Any] = {
+    cls: type(cls.__name__, (_Parcel, cls), {}) for cls in (list, tuple, dict)
+}

@@ -1,6 +1,4 @@
-"""The GPU backend: one launch of kernels/mix.cu for each input, on the caller's stream."""
-
-from __future__ import annotations
+"""The GPU backend: one launch for each input, on the caller's stream."""
 
 import math
 from collections.abc import Callable
@@ -10,137 +8,142 @@ from typing import Any
 
 import numpy as np
 
-from ... import labels
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
-from ...arrays.strides import dense_strides
-from ...jobs import InputJob, Runner, TargetJob
-from ...plan import Plan
-from . import launch
-from .args import IN_TABLE, LABEL_TYPES, PER_CALL
-from .launch import reads
+from ...arrays.strides import dense_allocator, dense_strides
+from ...fields.inputs import Input
+from ...fields.labels import Labels, bad_id, bad_row
+from ...plan import PlanData, distinct_rows
+from . import walk_kernel
+from .launch import Form, Launch
+from .structs import IN_TABLE, LABEL_TYPES, PER_CALL
 
-__all__ = ["prepare", "reads"]
+MOST_SAMPLE_BYTES = 2**31 - 1  # Offsets are 64-bit between samples and 32-bit within one.
+reads = walk_kernel.reads
 
 
-def prepare(job: InputJob, targets: TargetJob | None, gpu: Any = None) -> Runner:
+def unfit(field: Input) -> str:
+    too_large = field.sample_size * ITEMSIZE[field.spec.dtype] > MOST_SAMPLE_BYTES
+    return f"one sample is over {MOST_SAMPLE_BYTES} bytes" if too_large else ""
+
+
+def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..., Any]:
     """`gpu` is a `runtime.Gpu`; the tests pass one that runs the same source built for the host."""
-    spec, kind, inplace, second = job.spec, job.spec.kind, job.inplace, job.second
+    spec, kind, inplace, second = field.spec, field.spec.kind, field.inplace, bool(field.other)
     if gpu is None:
         from .runtime import Gpu
 
         gpu = Gpu(spec)
-    allocate, address, fault = job.allocator(), kind.address, gpu.fault
+    allocate, address, walk_of = field.allocator(), kind.address, walk_kernel.walker(field)
     current_device, current_stream = gpu.current_device, gpu.current_stream
-    reported = memoryview(fault.view(np.int32))
-    regroup, pack = launch.needs_regrouping(job), launch.pack_size(job)
-    ignore = None if targets is None else targets.ignore
-    constants = 0
-    if job.scale is not None and job.shift is not None:
-        constants = gpu.constant(np.stack([job.scale, job.shift], axis=1))
+    reported = memoryview(gpu.fault.view(np.int32))
+    constants = 0 if field.constants is None else gpu.constant(field.constants)
+    targets: _Targets | None = None
 
-    @lru_cache(64)
-    def launcher(thread: int, *form: Any) -> tuple[launch.Launch, Callable[[int], None]]:
-        made = launch.Launch(job, targets, constants, fault.ctypes.data, gpu.near_words, *form)
-        return made, gpu.kernel(made)
+    @lru_cache(16)
+    def launch_for(thread: int, *form: Any) -> tuple[Launch, Callable[[int], None]]:
+        args = {"constants": constants, "fault": gpu.fault.ctypes.data}
+        launch = walk_kernel.configure(field, labels, Form(*form), args, gpu.inline_words)
+        return launch, gpu.kernel(launch)
 
-    forms: list[_LabelForm] = []  # A runner always gets labels of the same specs.
-
-    def run(plan: Plan, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+    def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
+        nonlocal targets
         if current_device() != gpu.index:
-            return gpu.enter(run, plan, a, b, y_a, y_b)
-        stream, capturing = current_stream(gpu.index)
-        if capturing:
-            raise RuntimeError(
-                "a CUDA graph is being captured, and would replay this one plan for good; "
-                "mix outside the graph and copy the result into its input"
-            )
+            return gpu.enter(mix, plan, a, b, y_a, y_b)
         if reported[0]:
-            _raise_fault(fault)
+            _raise_fault(gpu.fault)
         out = a if inplace else allocate()
         at_a = address(a)
         at_b = address(b) if second else at_a
+        made, ids, at_targets, at_labels, label_form = None, None, (0, 0), (0, 0, 0, 0), (0, 0)
+        if labels is not None:
+            targets = targets or _Targets(labels, y_a, y_b, spec, second)
+            made, at_targets = targets.allocate()
+            y_a, y_b, ids, at_labels = targets.locate(y_a, y_b)
+            label_form = targets.form
 
-        made: Any = None
-        width = at_targets = at_lam = at_y_a = at_y_b = type_a = type_b = id_batches = 0
-        if targets is not None:
-            if not forms:
-                forms[:] = (_LabelForm(targets, describe(y, "labels"), spec) for y in (y_a, y_b))
-            form_a, form = forms
-            type_a, type_b = form_a.code, form.code
-            if type_a == IN_TABLE:
-                id_batches = 1 + second
-            else:
-                y_a = y_a if form_a.is_dense else form_a.dense(y_a)
-                y_b = y_a if not second else y_b if form.is_dense else form.dense(y_b)
-                at_y_a, at_y_b = address(y_a), address(y_b)
-            made, width = form.allocate(), form.width
-            at_targets = address(made)
-            if form.allocate_lam is not None:
-                made = made, form.allocate_lam()
-                at_lam = address(made[1])
-
-        route = launch.regrouped(plan, pack) if regroup else plan._route(second, inplace)
-        call, start = launcher(
+        steps, starts, period = walk_of(plan)
+        lam, box = distinct_rows(plan.lam), plan.box
+        box = None if box is None else distinct_rows(box)
+        launch, start = launch_for(
             get_ident(),
             (at_a | at_b) % 16 == 0,
-            len(route.steps),
-            route.period,
-            len(route.starts) - 1 if inplace and route.starts is not None else 0,
-            len(plan._lam),
-            0 if plan._box is None else len(plan._box),
-            width,
-            id_batches,
+            len(steps),
+            period,
+            0 if starts is None else len(starts) - 1,
+            len(lam),
+            0 if box is None else len(box),
+            *label_form,
         )
-        call.fill(plan, route)
-        for ids, y in zip(call.ids, (y_a, y_b), strict=False):
-            ids[:] = y if ignore is None else np.where(y == ignore, -1, y)
-        far = None if call.far is None else kind.from_host(call.far, spec.device)
-        PER_CALL.pack_into(
-            call.argument, 0, address(out), at_a, at_b, at_targets, at_lam,
-            0 if far is None else address(far), at_y_a, type_a, at_y_b, type_b,
-        )  # fmt: skip
-        start(stream)
+        if starts is None and not launch.inline_words:
+            starts = launch.starts()
+        table = launch.fill((steps, starts, lam, box if box is None else box.ravel(), ids))
+        uploaded = None if table is None else kind.from_host(table, spec.device)
+        at_table = 0 if uploaded is None else address(uploaded)
+        addresses = address(out), at_a, at_b, *at_targets, at_table, *at_labels
+        PER_CALL.pack_into(launch.argument, 0, *addresses)
+        start(current_stream(gpu.index))
         if inplace:
             kind.mark_written(a)
         return out, made
 
-    return run
+    return mix
 
 
-class _LabelForm:
-    """How labels of one spec go to the kernel, and what comes back."""
+class _Targets:
+    """How labels go to the kernel, and what comes back. Later labels are like the first."""
 
-    def __init__(self, job: TargetJob, spec: Spec, like: Spec) -> None:
-        on_host = spec.kind is NUMPY and job.rows and job.ids
-        self.code = IN_TABLE if on_host else LABEL_TYPES[spec.dtype]
-        self.width = math.prod(job.shape[1:]) * (1 if job.rows else ITEMSIZE[spec.dtype])
-        if self.width >= 2**30:
-            raise ValueError(f"a sample's target must be under {2**30} long, got {self.width}")
-        self.allocate = _allocator(like, job.shape, "float32" if job.rows else spec.dtype)
-        pairs = job.mode == "pair"
-        self.allocate_lam = _allocator(like, job.shape[:1], "float32") if pairs else None
-        wanted = dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype])
-        self.is_dense = wanted == spec.strides
-        self._allocate_copy = _allocator(like, spec.shape, spec.dtype)
+    def __init__(self, field: Labels, y_a: Array, y_b: Array, like: Spec, second: bool) -> None:
+        specs = describe(y_a, "labels"), describe(y_b, "labels")
+        dtype = "float32" if field.rows else specs[0].dtype
+        width = math.prod(field.shape[1:]) * (1 if field.rows else ITEMSIZE[dtype])
+        if width >= 2**30:
+            raise ValueError(f"a sample's target must be under {2**30} long, got {width}")
+        self._in_table = specs[0].kind is NUMPY and field.rows and field.ids
+        self.form = width, (1 + second) if self._in_table else 0
+        self._ignore, self._second, self._address = field.ignore, second, like.kind.address
+        self._types = [LABEL_TYPES[spec.dtype] for spec in specs]
+        self._make_dense = [_densifier(spec, like) for spec in specs]
+        self._allocate = dense_allocator(like, field.shape, dtype)
+        pairs = field.mode == "pair"
+        self._allocate_lam = dense_allocator(like, field.shape[:1], "float32") if pairs else None
 
-    def dense(self, y: Array) -> Array:
-        copy = self._allocate_copy()
+    def allocate(self) -> tuple[Any, tuple[int, int]]:
+        """The result, and the addresses of the targets and of lam."""
+        targets = self._allocate()
+        if self._allocate_lam is None:
+            return targets, (self._address(targets), 0)
+        lam = self._allocate_lam()
+        return (targets, lam), (self._address(targets), self._address(lam))
+
+    def locate(self, y_a: Array, y_b: Array) -> tuple[Array, Array, Array, Any]:
+        """The labels to keep alive, the ids for the table, and each batch's address and type."""
+        if self._in_table:
+            ids = np.concatenate([y_a, y_b]) if self._second else y_a
+            ids = ids if self._ignore is None else np.where(ids == self._ignore, -1, ids)
+            return y_a, y_b, ids, (0, IN_TABLE, 0, IN_TABLE)
+        dense_a, dense_b = self._make_dense
+        y_a = y_a if dense_a is None else dense_a(y_a)
+        y_b = y_a if not self._second else y_b if dense_b is None else dense_b(y_b)
+        where = self._address(y_a), self._types[0], self._address(y_b), self._types[1]
+        return y_a, y_b, None, where
+
+
+def _densifier(spec: Spec, like: Spec) -> Callable[[Array], Array] | None:
+    if spec.strides == dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype]):
+        return None
+    allocate = dense_allocator(like, spec.shape, spec.dtype)
+
+    def dense(y: Array) -> Array:
+        copy = allocate()
         copy[...] = y
         return copy
 
-
-def _allocator(like: Spec, shape: tuple[int, ...], dtype: str) -> Callable[[], Array]:
-    strides = dense_strides(shape, range(len(shape)), ITEMSIZE[dtype])
-    return like.kind.allocator(shape, strides, dtype, like.device)
+    return dense
 
 
 def _raise_fault(fault: np.ndarray) -> None:
     position, classes, value = fault.item()
     fault[0] = 0, 0, 0
     shown = int(value) if value.is_integer() else value
-    cause = (
-        labels.bad_id(position - 1, shown, classes)
-        if classes
-        else labels.bad_row(position - 1, shown)
-    )
+    cause = bad_id(position - 1, shown, classes) if classes else bad_row(position - 1, shown)
     raise ValueError(f"in an earlier batch on the GPU, {cause}")

@@ -4,42 +4,35 @@ A sample is a run of pixels, each with `len(scale)` channels that lie either sid
 planes. Without normalisation every element counts as a pixel of one channel.
 """
 
-from __future__ import annotations
-
-import hashlib
-from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
+from numba import types
 
 from ...arrays import ITEMSIZE
-from . import memory
+from .compiling import Boxes, Floats, IntRows, Ints, compiled, inlined
 from .memory import copy, load, store
 
-BLEND, UNION, NEAREST = range(3)
-
-# Numba notices changes to this file only.
-_MEMORY_VERSION = hashlib.sha256(Path(memory.__file__).read_bytes()).hexdigest()[:8]
+MANY_CHANNELS = -1  # More than are unrolled.
 
 
-def _compiled(function: Callable[..., Any], *variant: object) -> Any:
-    # A name of its own gives each variant its own cache files. Variants that shared an index
-    # could be given each other's code when two workers write it at once.
-    function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _MEMORY_VERSION)))
-    loop = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # If no folder is writable, each process compiles for itself.
-        loop.enable_caching()
-    return loop
+@inlined
+def sample_at(first: int, stride: int, offsets: Any, index: int) -> int:
+    """See `arrays.samples.locate`."""
+    return first + (offsets[index] if len(offsets) else index * stride)
 
 
-@numba.njit(inline="always")
-def _splice(
-    out: int, a: int, b: int, begin: int, end: int, width: int, box: Any, cuts: Any
-) -> None:
+@inlined
+def pastes(boxes: Any, row: int) -> bool:
+    found = len(boxes) > 0
+    for axis in range(boxes.shape[1]):
+        found = found and boxes[row, axis, 0] < boxes[row, axis, 1]
+    return found
+
+
+@inlined
+def splice(out: int, a: int, b: int, begin: int, end: int, width: int, box: Any, cuts: Any) -> None:
     """Pixels `begin` to `end`, of `width` bytes: from `b` inside the box, from `a` outside.
 
     The addresses are those of pixel 0. `cuts` has a row (place in the box, stride, size) for each
@@ -71,29 +64,84 @@ def _splice(
         copy(out + done * width, a + done * width, (end - done) * width)
 
 
+@inlined
+def blend(
+    to: int,
+    own: int,
+    partner: int,
+    w: Any,
+    length: int,
+    planes: tuple[int, int],
+    scale: Any,
+    shift: Any,
+    source: str,
+    result: str,
+    normalize: bool,
+    planar_in: bool,
+    planar_out: bool,
+) -> None:
+    """`length` pixels. `planes` are the elements from channel to channel, read and written."""
+    count, v = len(scale), np.float32(1) - w
+
+    def element(p: int, c: int, alone: bool) -> None:
+        at = c * planes[0] + p if planar_in else p * count + c
+        m = load(own, at, source)
+        if not alone:
+            m = w * m + v * load(partner, at, source)
+        if normalize:
+            m = m * scale[c] + shift[c]
+        store(to, c * planes[1] + p if planar_out else p * count + c, m, result)
+
+    def sweep(alone: bool) -> None:
+        if planar_in and planar_out:
+            for c in range(count):
+                for p in range(length):
+                    element(p, c, alone)
+        else:
+            for p in range(length):
+                for c in range(count):
+                    element(p, c, alone)
+
+    if normalize and w == 1:
+        sweep(True)
+    else:
+        sweep(False)
+
+
+def constant_types(channels: int) -> dict[str, Any]:
+    """A tuple's length is known to the compiler, which then unrolls the channels."""
+    if channels == MANY_CHANNELS:
+        return {}
+    return dict.fromkeys(("scale", "shift"), types.UniTuple(types.float32, max(channels, 1)))
+
+
 @cache
-def input_loop(
+def walk_loop(
     source: str, result: str, channels: int, planar_in: bool, planar_out: bool, inplace: bool
 ) -> Any:
-    """The loop for one kind of job. `channels` is 0 without normalisation, -1 for "many"."""
+    """The loop for samples without gaps. `channels` is 0 without normalisation."""
     size_in, size_out, normalize = ITEMSIZE[source], ITEMSIZE[result], channels != 0
 
     def mix(
-        out: int,
-        a: int,
-        b: int,
-        offsets: Any,  # Of each sample from `out`, `a` and `b`.
-        steps: Any,
-        lam: Any,
-        boxes: Any,
-        cuts: Any,
-        scale: Any,
-        shift: Any,
-        pixels: int,
-        tile: int,
-        starts: Any,
+        first_step: int,
+        last_step: int,
         first_pixel: int,
         last_pixel: int,
+        out: int,
+        a: int,
+        a_offsets: Ints,
+        b: int,
+        b_offsets: Ints,
+        steps: Ints,
+        lam: Floats,
+        boxes: Boxes,
+        starts: Ints,  # Of the walk's parts, for work in place.
+        strides: Ints,  # From sample to sample in `out`, `a` and `b`.
+        cuts: IntRows,
+        scale: Floats,
+        shift: Floats,
+        pixels: int,
+        tile: int,
     ) -> None:
         count = len(scale)
         planes, width = (count, size_in) if planar_in else (1, count * size_in)
@@ -101,117 +149,60 @@ def input_loop(
         room = tile * count * size_in
         scratch = np.empty(2 * room if inplace or (normalize and len(boxes)) else 0, np.uint8)
         spare: Any = np.int64(scratch.ctypes.data)
-
-        def blend(to: int, own: int, lent: int, plane: int, length: int, w: Any) -> None:
-            v = np.float32(1) - w
-
-            def element(p: int, c: int, keep: bool) -> None:
-                at = c * plane + p if planar_in else p * count + c
-                m = load(own, at, source)
-                if not keep:
-                    m = w * m + v * load(lent, at, source)
-                if normalize:
-                    m = m * scale[c] + shift[c]
-                store(to, c * pixels + p if planar_out else p * count + c, m, result)
-
-            def sweep(keep: bool) -> None:
-                if planar_in and planar_out:
-                    for c in range(count):
-                        for p in range(length):
-                            element(p, c, keep)
-                else:
-                    for p in range(length):
-                        for c in range(count):
-                            element(p, c, keep)
-
-            if normalize and w == 1:
-                sweep(True)
-            else:
-                sweep(False)
+        stride_out, stride_a, stride_b = strides[0], strides[1], strides[2]
 
         for begin in range(first_pixel, last_pixel, tile):
             end = min(begin + tile, last_pixel)
             skip, size = begin * width, (end - begin) * width
-            for part in range(len(starts) - 1):
-                head = -1
-                for k in range(starts[part], starts[part + 1]):
+            for part in range(max(len(starts) - 1, 1)):
+                if len(starts):
+                    first_step, last_step = starts[part], starts[part + 1]
+                head = -1  # In place, the sample that is overwritten before its last use.
+                for k in range(first_step, last_step):
                     i, j = max(steps[k], ~steps[k]), steps[k + 1]
                     if j < 0:
                         continue
-                    to = out + offsets[0, i] + begin * width_out
-                    own, lent = a + offsets[1, i] + skip, b + offsets[2, j] + skip
-                    w = lam[i if len(lam) > 1 else 0]
-                    row = i if len(boxes) > 1 else 0
-                    pastes = len(boxes) > 0
-                    for axis in range(boxes.shape[1]):
-                        pastes = pastes and boxes[row, axis, 0] < boxes[row, axis, 1]
+                    to = out + i * stride_out + begin * width_out
+                    own = sample_at(a, stride_a, a_offsets, i) + skip
+                    partner = sample_at(b, stride_b, b_offsets, j) + skip
+                    w, pasted = lam[i], pastes(boxes, i)
 
                     if inplace:
-                        if (w == 1 and not pastes) or (pastes and lent == own):
+                        if (w == 1 and not pasted) or (pasted and partner == own):
                             continue
                         if j == head:
-                            lent = spare + room
-                        if k == starts[part] and a == b:
+                            partner = spare + room
+                        if k == first_step and a == b:
                             head = i
-                            if pastes and len(boxes) == 1:  # Only the box will be asked for.
+                            if pasted and boxes.strides[0] == 0:  # Only the box will be asked for.
                                 kept = spare + room - skip
-                                _splice(kept, kept, own - skip, begin, end, width, boxes[0], cuts)
+                                splice(kept, kept, own - skip, begin, end, width, boxes[0], cuts)
                             else:
                                 copy(spare + room, own, size)
 
                     plane = pixels
-                    if pastes:
+                    if pasted:
                         for c in range(planes):
                             into = (spare + c * tile * width if normalize else to) - skip
                             at = c * pixels * width - skip
-                            _splice(into, own + at, lent + at, begin, end, width, boxes[row], cuts)
+                            splice(into, own + at, partner + at, begin, end, width, boxes[i], cuts)
                         if not normalize:
                             continue
                         own, plane, w = spare, tile, np.float32(1)
                     elif w == 0:
-                        own, w = lent, np.float32(1)
+                        own, w = partner, np.float32(1)
                     if w == 1 and not normalize:
                         if to != own:
                             copy(to, own, size)
-                    else:
-                        # LLVM vectorises the loop only where the result overlaps no input.
-                        blend(spare if inplace else to, own, lent, plane, end - begin, w)
-                        if inplace:
-                            copy(to, spare, size)
+                        continue
+                    # LLVM vectorises the loop only where the result overlaps no input.
+                    blend(
+                        spare if inplace else to, own, partner, w, end - begin, (plane, pixels),
+                        scale, shift, source, result, normalize, planar_in, planar_out,
+                    )  # fmt: skip
+                    if inplace:
+                        copy(to, spare, size)
         scratch[:0] = 0  # Keeps the scratch memory alive to here.
 
-    return _compiled(mix, source, result, channels, planar_in, planar_out, inplace)
-
-
-@numba.njit(inline="always")
-def _combine(mode: int, w: Any, own: Any, lent: Any) -> Any:
-    if w == 1 or (mode == NEAREST and w >= 0.5):
-        return own
-    if w == 0 or mode == NEAREST:
-        return lent
-    return np.maximum(own, lent) if mode == UNION else w * own + (np.float32(1) - w) * lent
-
-
-@cache
-def target_loop(ids: bool) -> Any:
-    def mix_targets(
-        out: Any, a: Any, b: Any, steps: Any, lam: Any, mode: int, smoothing: Any, ignore: int
-    ) -> None:
-        keep, floor, zero = smoothing[0], smoothing[1], np.float32(0)
-        for k in range(len(steps) - 1):
-            i, j = max(steps[k], ~steps[k]), steps[k + 1]
-            if j < 0:
-                continue
-            w, row = lam[i if len(lam) > 1 else 0], out[i]
-            if ids:
-                off_a, off_b = zero if a[i] == ignore else floor, zero if b[j] == ignore else floor
-                row[:] = _combine(mode, w, off_a, off_b)
-                for c in (a[i], b[j]):
-                    if c != ignore:
-                        own, lent = (keep + floor if c == a[i] else off_a), off_b
-                        row[c] = _combine(mode, w, own, keep + floor if c == b[j] else lent)
-            else:
-                for c in range(len(row)):
-                    row[c] = _combine(mode, w, a[i, c] * keep + floor, b[j, c] * keep + floor)
-
-    return _compiled(mix_targets, ids)
+    variant = source, result, channels, planar_in, planar_out, inplace
+    return compiled(mix, *variant, **constant_types(channels))

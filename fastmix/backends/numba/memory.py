@@ -4,8 +4,6 @@ Addresses let one loop serve a stacked batch and a list of samples alike. Nothin
 about their alignment.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

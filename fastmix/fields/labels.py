@@ -1,15 +1,36 @@
-"""Check labels, and work out the job that makes targets of them."""
+"""The rule for labels: class ids and rows become targets, weighted by lam."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .arrays import FLOATS, ITEMSIZE, NUMPY, Array, Spec, kind_of
-from .jobs import TargetJob
-from .options import Options
+from ..arrays import FLOATS, ITEMSIZE, NUMPY, Array, Spec, kind_of
+from ..options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """All that a backend must know to make the targets.
+
+    With `rows`, each label becomes the float32 row `y * keep + floor`, zeros if it is ignored, and
+    two rows are combined as `mode` says. Without, labels are copied as they are: the heavier
+    sample's for "nearest", and for "pair" the partner's, returned with lam.
+    """
+
+    spec: Spec
+    other: Spec  # Of the batch that partners come from.
+    mode: str
+    shape: tuple[int, ...]  # Of the result.
+    rows: bool
+    ids: bool = False  # The labels are class ids, one a sample.
+    classes: int | None = None
+    ignore: int | None = None
+    keep: float = 1.0
+    floor: float = 0.0
+    cut: tuple[int, ...] = ()  # The axes that a box spans, if a "pair" is of masks.
 
 
 def as_array(labels: Any) -> Array:
@@ -26,17 +47,17 @@ def as_array(labels: Any) -> Array:
             f"labels are a {type(labels).__name__} of {len(labels)} tensors, which may be rows or "
             "columns; stack them, on axis 1 if default_collate made them from lists"
         )
-    return stacked(labels)
+    return stack(labels)
 
 
-def stacked(labels: Any) -> Array:
+def stack(labels: Any) -> Array:
     """The labels of single samples, as one array."""
     first = labels[0] if isinstance(labels, list | tuple) and labels else labels
     if isinstance(first, Mapping):
         raise TypeError(f"labels must be ids or rows, got a dict of {list(first)}; pick one entry")
     kind = kind_of(first)
     if kind is not None and kind is not NUMPY:
-        check_kind(type(first))
+        _check_type(type(first))
         labels = [y if kind_of(y) is kind else kind.xp.asarray(y) for y in labels]
         shapes = [y.shape for y in labels]
         if len(set(shapes)) > 1:
@@ -56,13 +77,26 @@ def _refuse_ragged(labels: Any, index: int) -> NoReturn:
     ) from None
 
 
-def check_kind(cls: type) -> None:
+def _check_type(cls: type) -> None:
     if cls.__name__ in ("BoundingBoxes", "KeyPoints", "MaskedArray"):
         raise TypeError(f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows")
 
 
-def make_job(options: Options, spec: Spec, size: int, extent: tuple[int, ...]) -> TargetJob:
-    check_kind(spec.cls)
+def field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[int, ...]) -> Labels:
+    mine, theirs = (_field(options, each, other, size, extent) for each in (spec, other))
+    copied = not mine.rows and not mine.ids
+    if (mine.ids, mine.shape) != (theirs.ids, theirs.shape) or (
+        copied and spec.dtype != other.dtype
+    ):
+        raise ValueError(
+            f"other's labels must be like labels, {spec.dtype} {spec.shape}, "
+            f"got {other.dtype} {other.shape}; convert them"
+        )
+    return replace(mine, classes=mine.classes or theirs.classes)
+
+
+def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[int, ...]) -> Labels:
+    _check_type(spec.cls)
     shape, classes, mode = spec.shape, options.num_classes, options.targets
     if spec.dtype not in ITEMSIZE:
         raise TypeError(
@@ -73,25 +107,19 @@ def make_job(options: Options, spec: Spec, size: int, extent: tuple[int, ...]) -
             f"expected {size} labels, one for each sample, got labels of shape {shape}"
         )
     if classes is None:
-        rows = mode in ("blend", "union")
-        if rows and spec.dtype not in FLOATS and size:
+        rows, cut = mode in ("blend", "union"), _cut_axes(spec, extent, mode)
+        if not rows or spec.dtype in FLOATS or not size:
+            return Labels(spec, other, mode, shape, rows, cut=cut)
+        if len(shape) != 2 or shape[1] < 2:
             raise ValueError(
                 f"labels of dtype {spec.dtype} are not blended as numbers; pass num_classes= for "
                 "class ids, float targets for regression, or targets='pair'"
             )
-        if (
-            mode != "pair"
-            and extent
-            and any(shape[start : start + len(extent)] == extent for start in range(1, len(shape)))
-        ):
-            raise ValueError(
-                f"labels of shape {shape} span the axes that CutMix cuts, so they must be pasted "
-                "like the input and not blended; pass them as a second input, or use plan.paste"
-            )
-        return TargetJob(mode, shape, rows, ids=False, classes=None)
+        return Labels(spec, other, mode, shape, rows, classes=shape[1])  # One-hot or multi-hot.
 
-    ids = shape[1:] in ((), (1,))
-    if not ids and shape[1:] != (classes,):
+    is_single = shape[1:] in ((), (1,))
+    ids = is_single and classes > 1
+    if not is_single and shape[1:] != (classes,):
         raise ValueError(
             f"with num_classes={classes}, labels must be ids of shape ({size},) or rows of shape "
             f"({size}, {classes}), got shape {shape}; for masks use plan.paste or plan.pair"
@@ -107,47 +135,55 @@ def make_job(options: Options, spec: Spec, size: int, extent: tuple[int, ...]) -
         raise ValueError(
             f"{spec.dtype} cannot hold every id of num_classes={classes}; pass integer labels"
         )
+    ignore, smoothing = options.ignore_index, options.label_smoothing
     if mode == "pair":
-        return TargetJob(mode, (size,) if ids else shape, False, ids, classes, options.ignore_index)
-    smoothing = options.label_smoothing
+        return Labels(spec, other, mode, (size,) if ids else shape, False, ids, classes, ignore)
     keep = float(np.float32(1 - smoothing))
     floor = float(np.float32(smoothing / (2 if options.multi_label else classes)))
-    return TargetJob(mode, (size, classes), True, ids, classes, options.ignore_index, keep, floor)
+    return Labels(spec, other, mode, (size, classes), True, ids, classes, ignore, keep, floor)
 
 
-def check_alike(job: TargetJob, other: TargetJob, spec: Spec, other_spec: Spec) -> None:
-    """The second batch's labels must have the first's form."""
-    copied = not job.rows and not job.ids
-    if (job.ids, job.shape) != (other.ids, other.shape) or (
-        copied and spec.dtype != other_spec.dtype
-    ):
-        raise ValueError(
-            f"other's labels must be like labels, {spec.dtype} {spec.shape}, "
-            f"got {other_spec.dtype} {other_spec.shape}; convert them"
-        )
+def _cut_axes(spec: Spec, extent: tuple[int, ...], mode: str) -> tuple[int, ...]:
+    """For a "pair" of masks, the axes that boxes span. Refuses other labels that boxes may span."""
+    sizes, count = spec.shape[1:], len(extent)
+    if spec.is_a("Mask") and mode in ("blend", "union"):
+        raise TypeError("labels are a Mask, which is not blended as numbers; pass targets='pair'")
+    if not extent or math.prod(sizes) <= 1:
+        return ()
+    if len(sizes) == 1 < count and sizes[0] not in (*extent, math.prod(extent)):
+        return ()  # A row of numbers for the whole sample.
+    starts = [i + 1 for i in range(len(sizes)) if sizes[i : i + count] == extent]
+    if mode == "pair" and len(starts) == 1:
+        return tuple(range(starts[0], starts[0] + count))
+    raise ValueError(
+        f"labels of shape {spec.shape} may lie along the axes that CutMix cuts, of sizes {extent}, "
+        "and then must be pasted like the input. If so, give them those sizes and pass them as a "
+        "second input, or use plan.paste; if they hold for the whole sample, pass them as rows of "
+        "shape (B, K) with num_classes=K"
+    )
 
 
-def checked(job: TargetJob, labels: np.ndarray) -> np.ndarray:
+def checked(field: Labels, labels: np.ndarray) -> np.ndarray:
     """Host labels, their values checked: int64 ids, float32 rows, or else as they came."""
-    if job.ids:
-        assert job.classes is not None
+    if field.ids:
+        assert field.classes is not None
         labels = labels.reshape(-1)
-        if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < job.classes:
+        if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < field.classes:
             return np.ascontiguousarray(labels)  # The usual case, in one pass.
         values = labels.astype(np.float64)
-        good = (values >= 0) & (values < job.classes) & (values == np.floor(values))
-        if job.ignore is not None:
-            good |= values == job.ignore
+        good = (values >= 0) & (values < field.classes) & (values == np.floor(values))
+        if field.ignore is not None:
+            good |= values == field.ignore
         if not good.all():
             position = int(good.argmin())
-            raise ValueError(bad_id(position, labels[position], job.classes))
+            raise ValueError(bad_id(position, labels[position], field.classes))
         return labels.astype(np.int64)
-    if job.classes is not None and labels.dtype.kind in "iu":
+    if field.classes is not None and labels.dtype.kind in "iu":
         bad = (labels < 0) | (labels > 1)
         if bad.any():
-            raise ValueError(bad_row(int(bad.any(axis=1).argmax()), labels[bad][0]))
-    if job.rows:
-        return np.ascontiguousarray(labels, np.float32)
+            raise ValueError(bad_row(int(np.argwhere(bad)[0, 0]), labels[bad][0]))
+    if field.rows:
+        return np.ascontiguousarray(labels, np.float32).reshape(field.shape)
     return np.ascontiguousarray(labels, labels.dtype.name)
 
 
@@ -161,5 +197,5 @@ def bad_id(position: int, value: object, classes: int) -> str:
 def bad_row(position: int, value: object) -> str:
     return (
         f"labels[{position}] holds {value}, but integer rows must be 0 or 1; "
-        "pass float rows for soft labels"
+        "pass float rows for soft labels or regression"
     )

@@ -1,0 +1,67 @@
+"""Wrap a function of arrays as the DLPack callback that DALI calls. DALI is not needed here."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .base import Array
+
+Function = Callable[..., Sequence[Array]]
+_pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _DLTensor(ctypes.Structure):
+    """The start of the struct in dlpack.h."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_int32),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+    )
+
+
+def _shape_of(capsule: Any) -> list[int]:
+    """Array libraries refuse sizes whose product would overflow, even beside a size of 0."""
+    tensor = _DLTensor.from_address(_pointer_of(capsule, b"dltensor"))
+    return tensor.shape[: tensor.ndim]
+
+
+class _OnHost:
+    """DALI's `__dlpack__` insists on a stream, which NumPy does not pass."""
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._batch.__dlpack__(None)
+
+
+def on_cpu(function: Function, arrays: int) -> Callable[..., tuple[Any, ...]]:
+    """`function` gets the first `arrays` batches as arrays, and the shape of the next, if any."""
+
+    def callback(*batches: Any) -> tuple[Any, ...]:
+        given = [np.from_dlpack(_OnHost(batch)) for batch in batches[:arrays]]
+        shapes = [_shape_of(batch.__dlpack__(None)) for batch in batches[arrays : arrays + 1]]
+        return tuple(result.__dlpack__() for result in function(*given, *shapes))
+
+    return callback
+
+
+def on_gpu(function: Function, arrays: int) -> Callable[..., tuple[Any, ...]]:
+    import cupy
+
+    def callback(stream: int, *batches: Any) -> tuple[Any, ...]:
+        capsules = [batch.__dlpack__(stream=stream or 1) for batch in batches]
+        with cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream))):
+            given = map(cupy.from_dlpack, capsules[:arrays])
+            results = function(*given, *map(_shape_of, capsules[arrays : arrays + 1]))
+            return tuple(result.__dlpack__(stream=-1) for result in results)  # -1: no wait.
+
+    return callback

@@ -1,0 +1,53 @@
+"""Turn the values that one field has in a list of samples into a batch, without a copy."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import checks
+from . import Array, Kind, describe, kind_of
+from .samples import Samples
+
+
+def is_sample(value: Any) -> bool:
+    return kind_of(value) is not None or _is_image(value)
+
+
+def gather(
+    values: Sequence[Any], result: Kind, layout: str | None = None, contiguous: bool = False
+) -> Array:
+    """`layout` says how to lay out PIL images. For the rest, see `Samples`."""
+    one_type = len(set(map(type, values))) == 1
+    if not one_type or kind_of(values[0]) is None:
+        values = [_as_array(value, layout) for value in values]
+        one_type = len(set(map(type, values))) == 1
+    spec = describe(values[0], "each sample")
+    alike = one_type and spec.kind.all_alike(values)
+    if alike and spec.device == "cpu" and not (spec.requires_grad or spec.opaque):
+        return Samples(values, spec, result, contiguous)
+    specs = [describe(value, "each sample") for value in values]
+    checks.samples_alike([f"{'Mask ' * s.is_a('Mask')}{s.dtype} {s.shape}" for s in specs])
+    batch = torch.stack([_as_tensor(value) for value in values])
+    return result.like(batch.contiguous() if contiguous else batch, values[0])
+
+
+def _as_tensor(value: Array) -> torch.Tensor:
+    if isinstance(value, np.ndarray):
+        value = np.array(value, value.dtype.name)
+    return torch.as_tensor(value)
+
+
+def _is_image(value: Any) -> bool:
+    return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
+
+
+def _as_array(value: Any, layout: Any) -> Array:
+    if not _is_image(value):
+        return value if kind_of(value) else np.asarray(value)
+    if value.mode in ("P", "PA"):
+        raise ValueError("a palette image holds indices, not colours; call its convert('RGB')")
+    pixels = np.asarray(value) if layout == "NHW" else np.atleast_3d(np.asarray(value))
+    return pixels if layout in ("NHWC", "NHW") else pixels.transpose(2, 0, 1)

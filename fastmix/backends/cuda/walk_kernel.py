@@ -1,0 +1,233 @@
+"""The variant, grid and arguments of kernels/mix.cu. Pure functions: no GPU is touched here."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import ITEMSIZE
+from ...arrays.strides import lies_densely
+from ...fields.inputs import Input
+from ...fields.labels import Labels
+from ...plan import PlanData
+from .. import walk
+from .launch import Form, Launch, ceil, lanes_log2, table_layout, target_args
+from .structs import MAX_CUTS, MAX_NDIM, axis, divisor
+
+_LEAST_SHIFTED_PACKS = 16  # In a smaller sample most elements would be margin.
+TRANSPOSED_CHANNELS = (2, 3, 4)  # Of uint8 pixels. Other changes of layout are gathered.
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `python -m benchmarks.sweep` varies."""
+
+    threads: int = 128
+    ahead: int = 4  # Samples that a thread has on their way at once.
+    run: int = 7  # Steps in a part of the walk, at most.
+    group: int = 512  # Blocks of columns that go through all parts before the next start.
+    least_threads: int = 1 << 18  # Parts are made shorter until there are this many.
+
+
+class Variant(NamedTuple):
+    """The macros of kernels/mix.cu."""
+
+    IN: str
+    OUT: str
+    READER: str
+    CHANNELS: int
+    NORMALIZE: int
+    CUTS: int
+    INPLACE: int
+    INLINE_WORDS: int
+    THREADS: int
+    AHEAD: int
+
+    @property
+    def kernel(self) -> str:
+        return "mix"
+
+
+def tuning_for(reader: str, period: int, part_steps: int) -> Tuning:
+    """`part_steps` is the mean length of the walk's own parts, if it is to be cut no further."""
+    if part_steps > Tuning.run:
+        return Tuning(ahead=8)  # There are few threads, so each must have more on its way.
+    # In a walk of pairs each sample is read twice, and must stay in L2 in between.
+    tuning = Tuning(group=8) if period == 2 else Tuning()
+    # Gathering takes many registers, and long to set up.
+    return replace(tuning, ahead=2, run=15) if reader == "Gathered" else tuning
+
+
+def source_axes(field: Input) -> list[tuple[int, int]]:
+    """(size, input stride) of the sample's axes in the result's order, fastest first, merged."""
+    merged: list[tuple[int, int]] = []
+    for index in field.order[:0:-1]:
+        size, stride = field.spec.shape[index], field.spec.strides[index]
+        if merged and stride == math.prod(merged[-1]):
+            merged[-1] = size * merged[-1][0], merged[-1][1]
+        elif size > 1:
+            merged.append((size, stride))
+    return merged
+
+
+def reads(field: Input) -> bool:
+    if field.other is not None and field.other.strides != field.spec.strides:
+        return False
+    if field.inplace:
+        return lies_densely(field.spec, field.order)
+    axes = source_axes(field)
+    return len(axes) <= MAX_NDIM and sum((size - 1) * abs(step) for size, step in axes) < 2**31
+
+
+def pack_size(field: Input) -> int:
+    return 16 // max(ITEMSIZE[field.spec.dtype], ITEMSIZE[field.dtype])
+
+
+def needs_regrouping(field: Input) -> bool:
+    """Whether the result's samples are aligned differently, and packs are used all the same."""
+    pack = pack_size(field)
+    return (
+        not field.inplace
+        and field.sample_size % pack != 0
+        and field.sample_size >= _LEAST_SHIFTED_PACKS * pack
+    )
+
+
+def walker(field: Input) -> Callable[[PlanData], walk.Walk]:
+    if not needs_regrouping(field):
+        return partial(walk.of, second=field.other is not None, inplace=field.inplace)
+    size, pack = field.spec.shape[0], pack_size(field)
+
+    def regrouped(plan: PlanData) -> walk.Walk:
+        """The rows in classes that are aligned alike."""
+        rows = np.arange(ceil(size, pack) * pack).reshape(-1, pack).T.ravel()
+        return walk.pairs(plan.partner, rows[rows < size] if size % pack else rows)
+
+    return regrouped
+
+
+def configure(
+    field: Input, labels: Labels | None, form: Form, args: dict[str, Any], most_inline: int
+) -> Launch:
+    """`args` has the addresses that stay, and is added to."""
+    reader, channels = _choose_reader(args, field, form.aligned, form.boxes > 0)
+    tuning = tuning_for(reader, form.period, form.parts and form.steps // form.parts)
+    columns = args["size"] - args["packs"] * (pack_size(field) - 1)
+    starts = partial(_starts, field, tuning, columns, form)
+    sections, table_args = table_layout(field, form, form.parts or len(starts()) - 1)
+    args |= table_args
+    blocks = _input_grid(args, field, tuning, columns, reader)
+    if labels is not None:
+        args |= target_args(labels, form.width, tuning.threads, form.steps - 1)
+    launch = Launch(args, sections, most_inline)
+    launch.blocks, launch.starts = blocks + args.get("target_blocks", 0), starts
+    if launch.inline_words and not form.parts:
+        launch.fill([None, starts()])
+    source, result = field.carriers
+    launch.variant = Variant(
+        IN=source,
+        OUT=result,
+        READER=reader,
+        CHANNELS=channels,
+        NORMALIZE=int(field.constants is not None),
+        CUTS=int(form.boxes > 0),
+        INPLACE=int(field.inplace),
+        INLINE_WORDS=launch.inline_words,
+        THREADS=tuning.threads,
+        AHEAD=tuning.ahead,
+    )
+    return launch
+
+
+def _choose_reader(
+    args: dict[str, Any], field: Input, aligned: bool, cuts: bool
+) -> tuple[str, int]:
+    """Choose the reader and fill in the geometry. Returns the reader and its CHANNELS."""
+    pack, shape = pack_size(field), field.spec.shape
+    aligned = aligned and field.spec.strides[0] % (pack * ITEMSIZE[field.spec.dtype]) == 0
+    args |= _geometry(field, cuts)
+    planar, interleaved = field.channel_orders
+    channels = shape[field.channel] if field.channel and field.spec.dtype == "uint8" else 1
+    pixels = field.sample_size // channels
+    if channels in TRANSPOSED_CHANNELS and aligned and pixels % pack == 0:
+        to_planes = field.order == planar
+        if (
+            lies_densely(field.spec, interleaved if to_planes else planar)
+            and args["line"][0] >= pack
+        ):
+            args["size"] = pixels if to_planes else field.sample_size
+            args["packs"] = args["size"] // pack
+            return "ToPlanes" if to_planes else "FromPlanes", channels
+    reader, args["packs"], args["margin"] = _access(field, aligned, args["line"][0])
+    return reader, 0
+
+
+def _geometry(field: Input, cuts: bool) -> dict[str, Any]:
+    shape, axes = field.spec.shape, source_axes(field)
+    order, steps = field.order, field.steps
+    unused = [(1, 0)] * (MAX_NDIM - len(axes))
+    cut = sorted(field.cut if cuts else (), key=order.index, reverse=True)
+    spare = MAX_CUTS - len(cut)
+    channel = (1, 1) if field.channel is None else (steps[field.channel], shape[field.channel])
+    return {
+        "stride_out": field.result_stride,
+        "stride_in": field.spec.strides[0],
+        "size": field.sample_size,
+        "ndim": len(axes),
+        "sizes": [divisor(size) for size, _ in axes + unused],
+        "strides": [stride for _, stride in axes + unused],
+        "channel": axis(*channel),
+        "cuts": len(cut),
+        "cut": [axis(steps[i], shape[i]) for i in cut] + [axis(1, 1)] * spare,
+        "cut_place": [2 * field.cut.index(i) for i in cut] + [0] * spare,
+        "line": divisor(steps[cut[0]] * shape[cut[0]] if cut else field.sample_size),
+    }
+
+
+def _access(field: Input, aligned: bool, line: int) -> tuple[str, int, int]:
+    """The reader of elements, the number of packs in a sample, and the margin before the first."""
+    size, pack, dense = field.sample_size, pack_size(field), lies_densely(field.spec, field.order)
+    regrouped = needs_regrouping(field)
+    skewed = not regrouped and field.result_stride % (pack * ITEMSIZE[field.dtype])
+    if line < pack or skewed or (field.inplace and not aligned):
+        return "Aligned", 0, 0  # Single elements only.
+    if not regrouped and (aligned or not dense):
+        return "Aligned" if dense else "Gathered", size // pack, 0
+    # Up to a pack goes to alignment. Shifted also needs 4 bytes to spare at either end.
+    margin = pack if dense and ITEMSIZE[field.spec.dtype] < 4 else 0
+    return "Shifted" if dense else "Gathered", max((size - 2 * margin) // pack - 1, 0), margin
+
+
+def _starts(field: Input, tuning: Tuning, columns: int, form: Form) -> np.ndarray:
+    """Cut the walk into parts: long ones read the least, but there must be enough threads."""
+    rows, period = form.steps - 1, form.period
+    run = min(tuning.run, rows * columns // tuning.least_threads)
+    run = max(max(run + 1, tuning.ahead) // tuning.ahead * tuning.ahead - (period == 1), period)
+    run -= run % period
+    edges = [0, rows]
+    if needs_regrouping(field):  # No part may span two classes.
+        size, pack = field.spec.shape[0], pack_size(field)
+        edges = [0, *accumulate(2 * len(range(first, size, pack)) for first in range(pack))]
+    return np.concatenate([*(np.arange(*span, run) for span in pairwise(edges)), [rows]])
+
+
+def _input_grid(
+    args: dict[str, Any], field: Input, tuning: Tuning, columns: int, reader: str
+) -> int:
+    lanes = lanes_log2(columns, tuning.threads)
+    column_blocks = ceil(columns, 1 << lanes)
+    part_blocks = ceil(args["parts"], tuning.threads >> lanes)
+    # Where the result's slowest axis is fast in the input, its planes all read the same memory.
+    planes, stride = (source_axes(field) or [(1, 0)])[-1]
+    if reader != "Gathered" or abs(stride) >= 32 or planes > min(column_blocks, tuning.group):
+        planes = 1
+    blocks_per_plane = ceil(column_blocks, planes)
+    groups = ceil(blocks_per_plane * planes, tuning.group)
+    group = ceil(blocks_per_plane, groups) * planes
+    args["lanes_log2"], args["blocks_per_plane"] = lanes, blocks_per_plane
+    args["group"], args["part_blocks"], args["planes"] = map(divisor, (group, part_blocks, planes))
+    return groups * group * part_blocks

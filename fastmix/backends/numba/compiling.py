@@ -1,0 +1,37 @@
+"""Compile a loop for the types that its annotations give, and keep it on disk."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import numba
+from numba import types
+
+from ...compat import numba as compat
+
+Ints = Annotated[Any, types.Array(types.int64, 1, "A", readonly=True)]
+IntRows = Annotated[Any, types.Array(types.int64, 2, "A", readonly=True)]
+Floats = Annotated[Any, types.Array(types.float32, 1, "A", readonly=True)]
+FloatRows = Annotated[Any, types.Array(types.float32, 2, "C", readonly=True)]
+Boxes = Annotated[Any, types.Array(types.int32, 3, "A", readonly=True)]
+
+inlined = numba.njit(inline="always")
+
+# Numba notices changes only to the file that a loop is in.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def compiled(function: Callable[..., Any], *variant: object, **more_types: Any) -> Any:
+    """The result does not check its arguments' types. `more_types` go before the annotations."""
+    # A name of its own gives each variant its own cache files. Variants that shared an index
+    # could be given each other's code when two workers write it at once.
+    function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _VERSION)))
+    hints = get_type_hints(function, include_extras=True)
+    del hints["return"]
+    signature = [
+        more_types.get(name) or (types.int64 if hint is int else hint.__metadata__[0])
+        for name, hint in hints.items()
+    ]
+    return compat.entry_point(numba.njit(nogil=True, error_model="numpy")(function), signature)

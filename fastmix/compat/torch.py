@@ -1,0 +1,55 @@
+"""torch's private names. Each is looked up once, with a slower route for the day it is gone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
+
+# torch has no public way to ask for these three. Without them every batch is left to torch's own
+# operators, which is right under any mode and transform.
+_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: True)
+_transforms = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+_any_mode = getattr(_python_dispatch, "is_in_torch_dispatch_mode", lambda: True)
+
+# The public `current_stream` builds an object, which costs as much as a launch.
+current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+)
+
+# (descriptor, size) -> a storage that torch sends to another process without a copy. If it is
+# None, a worker's batches are copied into shared memory, as any collate function's are.
+storage_of_file: Any = getattr(torch.UntypedStorage, "_new_shared_fd_cpu", None)
+shared_storage = getattr(torch.UntypedStorage, "_new_shared", torch.UntypedStorage)
+
+
+def is_intercepted() -> bool:
+    """Whether something must see every operator: a dispatch mode, a transform, dual numbers."""
+    return bool(_modes() or _transforms() or getattr(forward_ad, "_current_level", 0) >= 0)
+
+
+def in_backward() -> bool:
+    """The public `ModuleTracker.is_bw` asks the same, so it is the slower route."""
+    try:
+        return bool(torch._C._current_graph_task_id() != -1)
+    except AttributeError:
+        return bool(torch.utils.module_tracker.ModuleTracker().is_bw)
+
+
+def refusing_tracers(function: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if torch.jit.is_tracing() or (_any_mode() and _makes_graph()):  # type: ignore[attr-defined]
+            raise RuntimeError(
+                "torch is tracing a graph, which would hold one plan and one batch's labels for "
+                "good; mix outside the function that is traced or exported"
+            )
+        return function(*args, **kwargs)
+
+    return guarded
+
+
+def _makes_graph() -> bool:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None

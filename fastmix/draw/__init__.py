@@ -1,0 +1,66 @@
+"""All policy: who is mixed, with whom, and where."""
+
+import sys
+
+import numpy as np
+
+from ..options import Options
+from ..plan import PlanData, as_lam, each_row
+from . import pairing, regions
+from .rates import Rates
+
+
+def draw(
+    options: Options,
+    rates: Rates,
+    rng: np.random.Generator,
+    size: int,
+    extent: tuple[int, ...],
+    second: bool = False,
+) -> PlanData:
+    """A plan for `size` samples whose cut axes have the sizes `extent`.
+
+    `second` says that partners come from a second batch, where a sample's own index is a partner
+    like any other.
+    """
+    refuse_in_backward()
+    if not (rates.enabled and rates.mixes) or size < (1 if second else 2):
+        return unmixed(size, extent)
+    count = size if options.per == "sample" else None
+    skipped = None if rates.prob == 1 else np.atleast_1d(rng.random(count) >= rates.prob)
+    if skipped is not None and skipped.all():
+        return unmixed(size, extent)
+
+    lam, box = regions.draw(options, rates, rng, count, extent)
+    partner, cycles = pairing.draw(options.pairing, rng, size)
+    if size % 2 and options.pairing == "flip" and not second:
+        middle = np.arange(size) == size // 2
+        skipped = middle if skipped is None else skipped | middle
+    if skipped is not None and skipped.any():
+        partner, cycles = np.where(skipped, np.arange(size), partner), None
+        lam = np.where(skipped, np.float32(1), lam)
+        box = None if box is None else np.where(skipped[:, None, None], np.int32(0), box)
+    return PlanData(partner, each_row(lam, size), each_row(box, size), extent, cycles)
+
+
+def unmixed(size: int, extent: tuple[int, ...]) -> PlanData:
+    return PlanData(np.arange(size), each_row(as_lam(1.0), size), None, extent)
+
+
+def as_in_paper(alpha: float, rng: np.random.Generator, size: int) -> PlanData:
+    """One lam and a plain permutation, in which a sample may be its own partner."""
+    refuse_in_backward()
+    if alpha <= 0 or size < 2:
+        return unmixed(size, ())
+    lam = each_row(as_lam(rng.beta(alpha, alpha)), size)
+    return PlanData(rng.permutation(size), lam)
+
+
+def refuse_in_backward() -> None:
+    compat = sys.modules.get("fastmix.compat.torch")  # Which `eager` imports once torch is in use.
+    if compat is not None and compat.in_backward():
+        raise RuntimeError(
+            "a plan is being drawn during the backward pass, as activation checkpointing does, and "
+            "would differ from the forward pass's; mix outside the checkpointed function, or draw "
+            "there with mix.draw and pass plan="
+        )

@@ -1,0 +1,104 @@
+"""Random generators by key, and what tells one process from another."""
+
+import hashlib
+import multiprocessing
+import os
+import sys
+import threading
+import zlib
+from array import array
+
+import numpy as np
+
+from .. import processes
+
+_local = threading.local()
+
+
+def hashed(*key: int) -> int:
+    """128 bits. The key is hashed as 64-bit words, so no two keys run together."""
+    return int.from_bytes(hashlib.blake2s(array("Q", key), digest_size=16).digest())
+
+
+def generator(*key: int) -> np.random.Generator:
+    """This thread's generator, reset to a function of `key`; valid until its next call.
+
+    Resetting a generator costs a sixth of making one.
+    """
+    try:
+        rng, state = _local.both
+    except AttributeError:
+        rng = np.random.Generator(np.random.PCG64(0))
+        _, state = _local.both = rng, rng.bit_generator.state
+    state["state"]["state"] = hashed(*key)
+    rng.bit_generator.state = state
+    return rng
+
+
+def new_seed() -> int:
+    """One integer from torch's global generator if torch is imported, else from NumPy's."""
+    torch = sys.modules.get("torch")
+    return _numpy_seed() if torch is None else int(torch.randint(2**63 - 1, (), device="cpu"))
+
+
+def _numpy_seed() -> int:
+    return int(np.random.random() * 2**53)  # noqa: NPY002
+
+
+def from_numpy() -> np.random.Generator:
+    """A generator that follows `np.random.seed`, as the code that fastmix replaces does."""
+    return generator(_numpy_seed(), rank(), worker_seed() or 0)
+
+
+def group_rank() -> int | None:
+    """The rank in torch.distributed's default group, if there is one."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return None
+
+
+def rank(inherited: int | None = None) -> int:
+    """`inherited` is the group rank of the process that started this one."""
+    for found in (group_rank(), inherited):
+        if found is not None:
+            return found
+    return max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
+
+
+def worker_seed() -> int | None:
+    """The seed of the DataLoader worker that runs this code, if one does."""
+    data = sys.modules.get("torch.utils.data")
+    info = None if data is None else data.get_worker_info()
+    return None if info is None else int(info.seed) % 2**64
+
+
+class _Siblings:
+    """Tells apart child processes that would each make the same mixer for themselves."""
+
+    def __init__(self) -> None:
+        self._forks = 0
+        self._birth: int | None = None
+        self._seed_at_birth: int | None = None
+        processes.watch_forks(self)
+
+    def before_child(self) -> None:
+        self._forks += 1
+
+    def in_child(self) -> None:
+        self._birth = hashed(self._birth or 0, self._forks) % 2**64
+        self._seed_at_birth = self._torch_seed()
+
+    def _torch_seed(self) -> int | None:
+        return getattr(sys.modules.get("torch"), "initial_seed", lambda: None)()
+
+    def birth(self, seeded: bool) -> int | None:
+        """A number for this process, if its siblings' mixers have the same seed unasked."""
+        name = multiprocessing.current_process().name
+        if multiprocessing.parent_process() is None and name != "MainProcess":
+            return zlib.crc32(name.encode())  # A spawned child is importing the script again.
+        inherits_generator = not seeded and self._seed_at_birth == self._torch_seed()
+        return self._birth if inherits_generator else None
+
+
+SIBLINGS = _Siblings()
