@@ -60,6 +60,8 @@ def each_row(rows: Array, size: int) -> Array:
     """A row for each sample, from that or from one for all. `np.broadcast_to` takes longer."""
     if rows is None or len(rows) == size:
         return rows
+    if rows.ndim == 1:
+        return np.ndarray(size, rows.dtype, rows, 0, (0,))
     return np.ndarray((size, *rows.shape[1:]), rows.dtype, rows, 0, (0, *rows.strides[1:]))
 
 

@@ -70,7 +70,7 @@ def _look_up(
 
 
 def _describe(xs: Sequence[Array], y: Array) -> tuple[Any, ...]:
-    return None if y is None else describe(y, "labels"), *[describe(x, "each input") for x in xs]
+    return None if y is None else describe(y, "labels"), *map(describe, xs)
 
 
 class Program:

@@ -33,7 +33,7 @@ def kind_of(value: object) -> Kind | None:
     return kind
 
 
-def describe(array: Array, name: str) -> Spec:
+def describe(array: Array, name: str = "each input") -> Spec:
     """The array's `Spec`. Like arrays share one object, so a spec is a cheap cache key."""
     kind = _kinds.get(type(array)) or kind_of(array)
     if kind is None:

@@ -168,8 +168,10 @@ def checked(field: Labels, labels: np.ndarray) -> np.ndarray:
     if field.ids:
         assert field.classes is not None
         labels = labels.reshape(-1)
-        if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < field.classes:
-            return np.ascontiguousarray(labels)  # The usual case, in one pass.
+        if labels.dtype == np.int64 and len(labels):
+            unsigned = labels.view(np.uint64)  # The usual case in one pass; `max` takes longer.
+            if unsigned.item(unsigned.argmax()) < field.classes:
+                return np.ascontiguousarray(labels)
         values = labels.astype(np.float64)
         good = (values >= 0) & (values < field.classes) & (values == np.floor(values))
         if field.ignore is not None:
