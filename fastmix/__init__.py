@@ -1,8 +1,9 @@
-"""Mixup, CutMix and normalisation in one pass over the batch."""
+"""Pick, crop, mirror, normalise, erase and mix a batch in one pass."""
 
+from .batches import Batches
 from .masks import Plan
 from .mixup import Mixup
-from .normalize import Normalize
+from .transforms import Crop, Erase, Normalize
 
-__all__ = ["Mixup", "Normalize", "Plan"]
+__all__ = ["Batches", "Crop", "Erase", "Mixup", "Normalize", "Plan"]
 __version__ = "0.1.0"

@@ -123,9 +123,10 @@ class _Operator:
         mix, x, (*labels, header) = self._mix, batches[: self._count], batches[self._count :]
         key, letters = header[2 : 2 + _KEY_WORDS], bytes(header[2 + _KEY_WORDS :]).decode()
         rates = mix.stream.rates.read()
-        layouts = layout.for_each(mix.layout, [each.shape for each in x], rates.cutmix_alpha > 0)
+        needs_axes = rates.cutmix_alpha > 0 or mix.has_views
+        layouts = layout.for_each(mix.layout, [each.shape for each in x], needs_axes)
         for index, own in enumerate(letters.split("\1")[:-1]):
-            if own and (rates.cutmix_alpha or mix.normalize):
+            if own and (needs_axes or mix.normalize):
                 layouts[index] = "N" + own.translate(_FROM_DALI)
         found = self._normalized(layouts[0] or "NCHW")
         if found != self.result_layout:
@@ -136,8 +137,9 @@ class _Operator:
         if not self._has_checkpoints:  # Its key operator starts over when a run is resumed.
             key.append(rates.resumes)
         options = for_programs(mix.program_options, layout=tuple(layouts))
-        program, arrays = check_batch(options, rates, x, *labels)
-        plan = draw(mix, rates, mix.stream.generator(*key), program.size, program.extent)
+        program, arrays = check_batch(options, rates.cutmix_alpha > 0, x, *labels)
+        program.check_rates(rates)
+        plan = draw(mix, rates, mix.stream.generator(*key), program.frame)
         mixed = program.run(plan, arrays)
         results, targets = (list(mixed[0]), mixed[1]) if labels else (list(mixed), ())
         if mix.normalize and mix.normalize.channels_last and "C" in (found or ""):

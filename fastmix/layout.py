@@ -19,6 +19,18 @@ def check(layout: object) -> str:
     return layout
 
 
+def check_mirror(letters: object) -> str | None:
+    if not (
+        isinstance(letters, str)
+        and re.fullmatch("[A-MO-Z]*", letters)
+        and len(set(letters)) == len(letters)
+    ):
+        raise ValueError(
+            f"mirror must be distinct axis letters but N, such as 'W', got {letters!r}"
+        )
+    return letters or None
+
+
 def for_each(
     layout: str | tuple[str | None, ...] | None, shapes: list[tuple[int, ...]], cuts: bool
 ) -> list[str | None]:
@@ -47,7 +59,7 @@ def resolve(layout: str | None, shape: tuple[int, ...], name: str) -> str:
     if len(shape) != 4:
         example = _EXAMPLES.get(len(shape), "'NCHW'")
         raise ValueError(
-            f"CutMix and normalize need to know the axes of {name}, which has shape {shape}; "
+            f"CutMix, views and normalize need to know the axes of {name}, which has shape {shape}; "
             f"pass layout=, such as {example}"
         )
     if shape[3] <= _MOST_COLOURS < shape[1]:
@@ -62,7 +74,9 @@ def cut_axes(layout: str) -> tuple[int, ...]:
     """The axes that a box spans, in the order D, H, W; T if there is none of them."""
     letters = [letter for letter in "DHW" if letter in layout] or ["T"]
     if letters[0] not in layout:
-        raise ValueError(f"CutMix cuts D, H, W or T, but layout={layout!r} has none; name one")
+        raise ValueError(
+            f"CutMix, crop and erase need D, H, W or T, but layout={layout!r} has none; name one"
+        )
     return tuple(layout.index(letter) for letter in letters)
 
 

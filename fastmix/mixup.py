@@ -1,18 +1,21 @@
 """The mixer."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import checks, layout
+from . import checks
 from .compat import eager
-from .draw import draw
+from .draw import draw, refuse_in_backward
 from .draw.rates import Rates
 from .draw.stream import Stream
+from .draw.views import draw as draw_views
+from .fields.inputs import frame_of
 from .masks import Plan
 from .options import DEFAULTS, Options, checked, for_programs
-from .plan import read_only
-from .program import apply_plan, check_batch
+from .plan import PlanData, read_only
+from .program import check_batch, plan_cuts
 
 _ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
 
@@ -38,7 +41,10 @@ class Mixup(Options):
         targets: "blend"; "union", the maximum over partners with weight; "nearest", the heavier
             sample's; or "pair", which returns `(y_a, y_b, lam)`.
         layout: axis letters such as "NHWC", or a tuple with those of each input.
+        crop: a `Crop` for all inputs.
+        mirror: axis letters, such as "W"; each is reversed in half of the samples.
         normalize: a `Normalize` for the first input.
+        erase: an `Erase` for the first input.
         seed: by default taken from torch's global generator, or NumPy's without torch.
         rank: by default torch.distributed's, or `RANK`.
         backend: "auto", "cuda", "numba" or "reference".
@@ -70,6 +76,7 @@ class Mixup(Options):
         *,
         plan: Plan | None = None,
         other: Any = None,
+        index: Any = None,
         inplace: bool = False,
     ) -> Any:
         """Return `(inputs, targets)` mixed, or the inputs alone if there are no labels.
@@ -77,19 +84,31 @@ class Mixup(Options):
         Args:
             inputs: a batch, or a tuple or dict of batches that share one plan.
             labels: class ids, or dense rows.
-            plan: used instead of a draw, whatever `enabled` and `prob` are.
+            plan: used instead of a draw, whatever `enabled` and `prob` are. Views are drawn if it
+                has none.
             other: `(inputs, labels)` of a second batch that the partners come from; its inputs
                 alone if there are no labels.
+            index: the rows of `inputs`, `labels` and `other` that make the batch; never copied.
             inplace: write the result over `inputs`.
         """
-        if plan is not None:
-            checks.instance("plan", plan, Plan)
-            return apply_plan(self.program_options, plan, inputs, labels, other, inplace)
-        rates = self.stream.rates.read()
-        program, arrays = check_batch(self.program_options, rates, inputs, labels, other, inplace)
-        rng = self.stream.advance()
-        drawn = draw(self, rates, rng, program.size, program.extent, other is not None)
-        return program.run(drawn, arrays)
+        if plan is None:
+            rates = self.stream.rates.read()
+            cuts = rates.cutmix_alpha > 0
+        else:
+            cuts = plan_cuts(checks.instance("plan", plan, Plan))
+        options = self.program_options
+        program, arrays = check_batch(options, cuts, inputs, labels, other, index, inplace)
+        if plan is None:
+            program.check_rates(rates)
+            return program.run(draw(self, rates, self.stream.advance(), program.frame), arrays)
+        fitted = program.fit(plan)
+        if fitted.views is None and self.has_views:
+            refuse_in_backward()
+            views = draw_views(self, self.stream.advance(), program.frame)
+            fitted = PlanData(
+                fitted.partner, fitted.lam, fitted.box, fitted.extent, fitted.cycles, views
+            )
+        return program.run(fitted, arrays)
 
     @eager
     def draw(self, shape: Sequence[int]) -> Plan:
@@ -98,12 +117,17 @@ class Mixup(Options):
             raise TypeError(f"shape must be a batch's shape, such as x.shape, got {shape!r:.80}")
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)
         rates = self.stream.rates.read()
-        cut: tuple[int, ...] = ()
-        if rates.cutmix_alpha:
-            first = self.layout[0] if isinstance(self.layout, tuple) else self.layout
-            cut = layout.cut_axes(layout.resolve(first, sizes, "the batch"))
-        extent = tuple(sizes[axis] for axis in cut)
-        return read_only(Plan, draw(self, rates, self.stream.advance(), sizes[0], extent))
+        frame = frame_of(self, sizes, rates.cutmix_alpha > 0)
+        return read_only(Plan, draw(self, rates, self.stream.advance(), frame))
+
+    def for_eval(self) -> "Mixup":
+        """A mixer that takes the centre crop and normalises alike, and does nothing else."""
+        crop = self.crop and dataclasses.replace(self.crop, padding=0, center=True)
+        return self.replace(prob=0, label_smoothing=0, crop=crop, mirror=None, erase=None)
+
+    def changes_pixels(self) -> bool:
+        """Whether a field that is laid out like the input must follow it."""
+        return self.moves_pixels or self.stream.rates.read().mixes
 
     def replace(self, **changes: Any) -> "Mixup":
         """An independent mixer with some options changed, and this one's switch.
@@ -114,7 +138,9 @@ class Mixup(Options):
         mixer = Mixup(**{name: getattr(self, name) for name in DEFAULTS} | changes)
         if "seed" not in changes:
             rates, is_copy = mixer.stream.rates.read(), set(changes) <= {"backend"}
-            stream = copy.deepcopy(self.stream) if is_copy else self.stream.branch(rates.mixes)
+            is_random = mixer.mirror or mixer.erase or (mixer.crop and not mixer.crop.center)
+            draws = rates.mixes or bool(is_random)
+            stream = copy.deepcopy(self.stream) if is_copy else self.stream.branch(draws)
             stream.rank = mixer.rank
             stream.rates.write(prob=rates.prob, alpha=rates.alpha, cutmix_alpha=rates.cutmix_alpha)
             vars(mixer)["stream"] = stream

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from . import checks, layout
-from .normalize import Normalize
+from .transforms import Crop, Erase, Normalize
 
 MOST_CLASSES = 2**24  # Up to here every id is exact in float32, which ids may come as.
 # Only the draw reads these, so mixers that differ in nothing else share their programs.
@@ -29,7 +29,10 @@ class Options:
     ignore_index: int | None = None
     targets: str = "blend"
     layout: str | tuple[str | None, ...] | None = None
+    crop: Crop | None = None
+    mirror: str | None = None
     normalize: Normalize | None = None
+    erase: Erase | None = None
     seed: int | None = None
     rank: int | None = None
     backend: str = "auto"
@@ -55,6 +58,14 @@ class Options:
             )
         if self.ignore_index is not None and classes is None:
             raise ValueError(f"ignore_index={self.ignore_index} needs num_classes")
+
+    @property
+    def moves_pixels(self) -> bool:
+        return self.crop is not None or self.mirror is not None
+
+    @property
+    def has_views(self) -> bool:
+        return self.crop is not None or self.mirror is not None or self.erase is not None
 
 
 DEFAULTS = {field.name: field.default for field in fields(Options)}
@@ -89,6 +100,12 @@ def checked(name: str, value: Any) -> Any:
             return tuple(None if each is None else layout.check(each) for each in value)
         case "layout":
             return layout.check(value)
+        case "crop":
+            return checks.instance(name, value, Crop)
+        case "mirror":
+            return layout.check_mirror(value)
+        case "erase":
+            return checks.instance(name, value, Erase)
         case "normalize":
             return checks.instance(name, value, Normalize)
     return value

@@ -3,14 +3,25 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import NUMPY, Array, kind_of
+from .views import Views
 
 _SHARE_TOLERANCE = 1e-6  # float32 rounding, and no more.
 _LEAST_LAM = 2**-64  # A GPU takes a denormal for 0, so a tiny lam is made 0 for every backend.
+
+
+class Frame(NamedTuple):
+    """What a draw must know of a batch."""
+
+    size: int
+    extent: tuple[int, ...] = ()  # The sizes of the cut axes, if anything needs them.
+    source: tuple[int, ...] = ()  # The same before the crop.
+    # Partners come from a second batch, where a sample's own index is a partner like any other.
+    second: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -24,6 +35,7 @@ class PlanData:
         extent: the sizes of the cut axes that the plan was made for, if any.
         cycles: if the pairing was drawn as cycles of one length, a row for each, in which every
             sample is followed by its partner and the first comes again at the end.
+        views: each sample's crop, mirror and erased box, if the mixer has those options.
     """
 
     partner: np.ndarray
@@ -31,13 +43,14 @@ class PlanData:
     box: np.ndarray | None = None
     extent: tuple[int, ...] = ()
     cycles: np.ndarray | None = None
+    views: Views | None = None
 
     def __len__(self) -> int:
         return len(self.partner)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rows = (None if part is None else distinct_rows(part) for part in (self.lam, self.box))
-        return _unpickled, (type(self), self.partner, *rows, self.extent, self.cycles)
+        return _unpickled, (type(self), self.partner, *rows, self.extent, self.cycles, self.views)
 
 
 def _unpickled(cls: type[PlanData], partner: np.ndarray, lam: Any, box: Any, *rest: Any) -> Any:
@@ -53,6 +66,8 @@ def read_only(target: Any, data: PlanData) -> Any:
         if isinstance(value, np.ndarray):
             value.setflags(write=False)
         object.__setattr__(plan, name, value)
+    if data.views is not None:
+        data.views.table.setflags(write=False)
     return plan
 
 
@@ -91,12 +106,20 @@ def as_lam(values: Any) -> np.ndarray:
     return np.array(np.where(values > _LEAST_LAM, values, 0), np.float32, ndmin=1)
 
 
-def fitted(plan: PlanData, size: int, extent: tuple[int, ...]) -> PlanData:
+def fitted(plan: PlanData, frame: Frame) -> PlanData:
     """The plan, checked against a batch, with its boxes clipped and their lam filled in."""
+    size, extent = frame.size, frame.extent
     if size != len(plan):
         raise ValueError(
             f"the plan has {len(plan)} rows, but the batch has {size} samples; "
             "make a plan for each batch"
+        )
+    views = plan.views
+    has_boxes = views and (views.crop or (views.erases and extent))
+    if views and has_boxes and (views.source, plan.extent) != (frame.source, extent):
+        raise ValueError(
+            f"the plan's views take sizes {views.source} to {plan.extent}, but this call "
+            f"takes {frame.source} to {extent}; check layout=, or resize before mixing"
         )
     if plan.box is None or extent == plan.extent:
         return plan

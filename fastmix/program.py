@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from . import backends, checks
-from .arrays import NUMPY, Array, Spec, describe
-from .arrays.samples import typed_like
+from .arrays import NUMPY, Array, Spec, describe, kind_of
+from .arrays.picked import Picked, checked_index, picked_spec
+from .arrays.unstacked import stacked, typed_like
 from .backends import reference
 from .draw.rates import Rates
 from .fields import inputs, labels
@@ -21,34 +22,15 @@ Arrays = tuple[list[Array], list[Array], Array, Array]
 
 
 def check_batch(
-    options: Options, rates: Rates, x: Any, y: Any = None, other: Any = None, inplace: bool = False
-) -> tuple["Program", Arrays]:
-    """The first half of a call, before the draw: nothing is written, and no step is taken."""
-    program, arrays = _look_up(options, rates.cutmix_alpha > 0, x, y, other, inplace)
-    if program.not_blended and rates.blends:
-        raise TypeError(program.not_blended)
-    return program, arrays
-
-
-def apply_plan(
     options: Options,
-    plan: PlanData,
+    cuts: bool,
     x: Any,
     y: Any = None,
     other: Any = None,
+    index: Any = None,
     inplace: bool = False,
-) -> Any:
-    """A whole call, with a plan that was made without seeing the batch."""
-    cuts = plan.box is not None or bool(plan.extent)
-    program, arrays = _look_up(options, cuts, x, y, other, inplace)
-    if program.not_blended and blending_rows(plan).any():
-        raise TypeError(program.not_blended)
-    return program.run(fitted(plan, program.size, program.extent), arrays)
-
-
-def _look_up(
-    options: Options, cuts: bool, x: Any, y: Any, other: Any, inplace: bool
 ) -> tuple["Program", Arrays]:
+    """The first half of a call: nothing is written, and no step is taken."""
     xs, structure = flatten(x)
     if type(y) is tuple and type(x) is tuple and len(x) == len(y):
         raise TypeError(
@@ -65,8 +47,45 @@ def _look_up(
             other, other_y = other[0], labels.as_array(other[1])
         other_xs = flatten_like(structure, other, "other's inputs")
         other_specs = _describe(other_xs, other_y)
-    program = program_for(options, structure, specs, other_specs, cuts, inplace)
-    return program, program.checked(xs, other_xs, y, other_y)
+    index_spec = None
+    if index is not None:
+        index = index if kind_of(index) else np.asarray(index)
+        index_spec = describe(index, "index")
+    program = program_for(options, structure, specs, other_specs, index_spec, cuts, inplace)
+    return program, program.checked(xs, other_xs, y, other_y, index)
+
+
+def apply_plan(
+    options: Options,
+    plan: PlanData,
+    x: Any,
+    y: Any = None,
+    other: Any = None,
+    inplace: bool = False,
+) -> Any:
+    """A whole call, with a plan that was made without seeing the batch."""
+    program, arrays = check_batch(options, plan_cuts(plan), x, y, other, None, inplace)
+    return program.run(program.fit(plan), arrays)
+
+
+def plan_cuts(plan: PlanData) -> bool:
+    """A plan from a mixer that can cut counts even with no box, so that refusals come at once."""
+    has_own_use = plan.views is not None and (plan.views.crop is not None or plan.views.erases)
+    return plan.box is not None or (bool(plan.extent) and not has_own_use)
+
+
+def _moving(options: Options, first: inputs.Input, cuts: bool) -> tuple[int, ...]:
+    """The sizes of the axes along which pixels move, and labels would have to as well."""
+    axes = first.cut if cuts or options.crop else ()
+    if options.mirror and not axes and first.view is not None:
+        axes = tuple(axis for axis in range(1, len(first.shape)) if axis != first.view.channel)
+    return tuple(first.spec.shape[axis] for axis in axes)
+
+
+def _picked(specs: Sequence[Any], index: Spec, rows: int) -> list[Any]:
+    labels, *rest = specs
+    picked = [picked_spec(spec, index, rows, "an input") for spec in rest]
+    return [labels and picked_spec(labels, index, rows, "labels"), *picked]
 
 
 def _describe(xs: Sequence[Array], y: Array) -> tuple[Any, ...]:
@@ -82,6 +101,7 @@ class Program:
         structure: of the inputs' container.
         specs: of the labels, or None, and then of each input.
         other_specs: the same for the second batch, if there is one.
+        index: of the index that picks the batch from whole arrays, if there is one.
         cuts: whether plans may have boxes.
     """
 
@@ -91,19 +111,26 @@ class Program:
         structure: Structure,
         specs: Sequence[Any],
         other_specs: Sequence[Any] | None,
+        index: Spec | None,
         cuts: bool,
         inplace: bool,
     ) -> None:
-        self._structure, self._inplace = structure, checks.flag("inplace", inplace)
+        checks.flag("inplace", inplace)
+        if index is not None and len(specs) > 1:
+            rows = (*specs[1].shape, 0)[0]
+            specs = _picked(specs, index, rows)
+            other_specs = other_specs and _picked(other_specs, index, rows)
+        self._options, self._structure, self._index = options, structure, index
         self._inputs = inputs.fields(options, structure, specs, other_specs, cuts, inplace)
         first, *rest = self._inputs
-        self.size, self.extent = first.spec.shape[0], first.extent
-        self.not_blended = inputs.why_not_blended(self._inputs)
-        self._first, self._gpu = first.spec, first.spec.gpu
+        self.frame, self._first, self._gpu = first.frame, first.spec, first.spec.gpu
+        self._not_blended = inputs.why_not_blended(self._inputs)
         self._labels = None
         if specs[0] is not None:
             both = specs[0], (other_specs or specs)[0]
-            self._labels = labels.field(options, *both, self.size, self.extent)
+            self._labels = labels.field(
+                options, *both, first.frame.size, _moving(options, first, cuts)
+            )
         # Labels can be a view of the input only if they have its dtype; the exact test is slow.
         may_be_view = specs[0] is not None and specs[0].dtype == first.spec.dtype
         self._may_overlap = inplace and bool(rest or other_specs or may_be_view)
@@ -113,8 +140,20 @@ class Program:
         self._mix_first = backends.prepare(names[0], first, self._labels)
         self._mix_rest = list(map(backends.prepare, names[1:], rest))
         self._is_typed = not inplace and any(f.spec.is_a("TVTensor") for f in self._inputs)
+        self._kernel_picks_labels = self._labels is None or (
+            names[0] == "cuda"
+            and self._labels_go == "as they are"
+            and self._labels.rows
+            and backends.reads(names[0], first)
+        )
+        self._kernel_checks_index = self._kernel_picks_labels and all(
+            index is not None and backends.checks_index(name, field, index)
+            for name, field in zip(names, self._inputs, strict=True)
+        )
 
-    def checked(self, xs: list[Array], other_xs: list[Array], y: Array, other_y: Array) -> Arrays:
+    def checked(
+        self, xs: list[Array], other_xs: list[Array], y: Array, other_y: Array, index: Array
+    ) -> Arrays:
         """The checks that each batch needs anew."""
         if self._gpu is not None and self._first.kind.is_capturing(self._gpu):
             raise RuntimeError(
@@ -124,19 +163,49 @@ class Program:
         if self._may_overlap:
             read = [] if other_xs is xs else other_xs
             inputs.check_apart(xs, read if y is None else [*read, y, other_y])
+        if self._index is not None:
+            if not self._kernel_checks_index:
+                index = checked_index(self._index.kind.to_host(index), self._first.picked_from or 0)
+            xs = [Picked(x, index) for x in xs]
+            other_xs = [Picked(x, index) for x in other_xs] if self.frame.second else xs
         field = self._labels
-        if field is None or self._labels_go == "as they are":
-            return xs, other_xs, y, other_y
-        mine = self._via_host(field, field.spec, y)
-        theirs = mine if other_y is y else self._via_host(field, field.other, other_y)
-        return xs, other_xs, mine, theirs
+        if field is not None:
+            same = other_y is y
+            y = self._for_backend(field, field.spec, y, index)
+            other_y = y if same else self._for_backend(field, field.other, other_y, index)
+        return xs, other_xs, y, other_y
 
-    def _via_host(self, field: labels.Labels, spec: Spec, y: Array) -> Array:
-        if spec.requires_grad:
-            return y  # Float rows, which need no check, and must stay in the graph.
-        y = labels.checked(field, spec.kind.to_host(y))
-        first = self._first
+    def _for_backend(self, field: labels.Labels, spec: Spec, y: Array, index: Array) -> Array:
+        # Labels that require grad are float rows, which need no check, and must stay in the graph.
+        stays = self._labels_go == "as they are" or spec.requires_grad
+        if index is not None and self._kernel_picks_labels:
+            return Picked(y, index)
+        if index is not None and (stays or spec.device != "cpu" or spec.dtype == "bfloat16"):
+            y, index = stacked(spec, Picked(y, index)), None
+        if stays:
+            return y
+        y = spec.kind.to_host(y)
+        y, first = labels.checked(field, y if index is None else y[index]), self._first
         return y if self._labels_go == "to the host" else first.kind.from_host(y, first.device)
+
+    def check_rates(self, rates: Rates) -> None:
+        """Refuse to draw blends for a mask."""
+        if self._not_blended and rates.blends:
+            raise TypeError(self._not_blended)
+
+    def fit(self, plan: PlanData) -> PlanData:
+        """A plan that was made without seeing the batch, checked against it."""
+        if self._not_blended and blending_rows(plan).any():
+            raise TypeError(self._not_blended)
+        views, options = plan.views, self._options
+        if views is not None:
+            mine = bool(options.crop), options.mirror, bool(options.erase) or views.erases
+            if mine != (bool(views.crop), views.mirror, views.erases):
+                raise ValueError(
+                    "the plan was drawn with other crop, mirror or erase options than this mixer "
+                    "has; use the mixer that drew it, or plan.paste for masks"
+                )
+        return fitted(plan, self.frame)
 
     def run(self, plan: PlanData, arrays: Arrays) -> Any:
         xs, other_xs, y, other_y = arrays

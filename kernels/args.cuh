@@ -28,9 +28,10 @@ struct Labels {
   long long type;  // A LabelType.
 };
 
-// What the kernel leaves in host memory when it meets a bad label.
+// What the kernel leaves in host memory when it meets a bad label or index.
 struct alignas(16) Fault {
-  int position, classes;  // The position counts from 1; classes is 0 for a dense row.
+  int position, classes;  // The position counts from 1; classes is 0 for a dense row,
+                          // and minus the number of rows for an index.
   double value;
 };
 
@@ -80,6 +81,31 @@ struct Args {
     return INLINE_WORDS ? inline_table[index] : uploaded_table[index];
   }
   __device__ float lam(int sample) const { return __int_as_float(word(lam_at + sample * lam_step)); }
+};
+
+// An axis of a sample's view; see fastmix/backends/geometry.py.
+struct ViewAxis {
+  Divisor size;
+  int source_size, stride, cut, mirror, noise_step, channel_step;
+};
+
+// What kernels/gather.cu needs beyond `Args`.
+struct Gather {
+  Labels index;  // Which changes with every call. Null if the table has the index, or none is used.
+  const unsigned long long* fill;  // The padding's bits: one value, or one a channel.
+  const float* erased;             // The same for erasing, or the table of noise.
+  int source_rows;                 // That the index picks from; 0 without one.
+  int picks_labels;                // Else the host has picked them.
+  int crops, reflects, is_noise;
+  int scale_step, fill_step, erased_step;  // From channel to channel: 1, or 0 if all are alike.
+  int outers;
+  ViewAxis outer[MAX_NDIM];  // Fastest first.
+  ViewAxis y, x, inner;
+  Divisor line_packs, y_step;  // A thread takes one pack of every `y_step`-th line.
+  int row_threads;
+  Divisor row_blocks;
+  int whole_packs;  // Lines are a multiple of a pack long, so that stores can be wide.
+  int index_at, views_at, view_words, key_word;
 };
 
 // A step holds ~i where a chain starts at sample i.

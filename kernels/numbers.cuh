@@ -120,6 +120,11 @@ struct Pack {
 
   __device__ typename T::Wide get(int e) const { return T::get(words.at, e); }
 
+  __device__ typename T::Bits bits(int e) const {
+    if constexpr (T::SIZE == 8) return (unsigned long long)words.at[2 * e + 1] << 32 | words.at[2 * e];
+    else return words.at[e * T::SIZE / 4] >> (e * T::SIZE % 4 * 8);
+  }
+
   // Into a pack of zeros.
   __device__ void put_bits(int e, typename T::Bits bits) {
     words.at[e * T::SIZE / 4] |= unsigned(bits) << (e * T::SIZE % 4 * 8);

@@ -4,6 +4,8 @@
 #include "args.cuh"
 #include "numbers.cuh"
 
+constexpr unsigned NOT_A_NUMBER = 0x7FC00000;
+
 enum Mode { BLEND, UNION, NEAREST, PICK_NEAREST, PICK_PAIR };
 enum LabelType { BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64, IN_TABLE };
 
@@ -34,25 +36,31 @@ __device__ As read_label(const Labels& labels, long long index) {
 // Leaves a note for a later call, which raises. One store, so that the fields belong together.
 __device__ inline float report(const Args& args, int sample, double value) {
   *reinterpret_cast<Fault*>(args.fault) = {sample + 1, args.ids ? args.classes : 0, value};
-  return __int_as_float(0x7FC00000);
+  return __int_as_float(NOT_A_NUMBER);
 }
+
+// Which row of the labels a sample has: its own. kernels/gather.cu has another such type.
+struct Unpicked {
+  static constexpr bool MAY_FAIL = false;
+  __device__ int operator()(int sample) const { return sample; }
+};
 
 // One sample's smoothed row; NaN where its label is bad.
 struct LabelRow {
   const Args& args;
   const Labels& labels;
-  int sample, id = -1;
+  int sample, row, id = -1;
   float on, off;
 
-  __device__ LabelRow(const Args& args, int batch, int sample)
-      : args(args), labels(args.labels[batch]), sample(sample), on(0), off(0) {
+  __device__ LabelRow(const Args& args, int batch, int sample, int row)
+      : args(args), labels(args.labels[batch]), sample(sample), row(row), on(0), off(0) {
     if (!args.ids) return;
     double value;
     if (labels.type == IN_TABLE) {  // Checked on the host, which puts -1 for an ignored id.
       value = args.word(args.ids_at + batch * args.ids_step + sample);
       if (value < 0) return;
     } else {
-      value = read_label<double>(labels, sample);
+      value = read_label<double>(labels, row);
     }
     if (value == args.ignore) return;
     if (value >= 0 && value < args.classes && value == int(value)) {
@@ -65,7 +73,7 @@ struct LabelRow {
   __device__ float from_id(int c) const { return c == id ? on : off; }
 
   __device__ float from_row(int c) const {
-    float value = read_label<float>(labels, (long long)sample * args.width + c);
+    float value = read_label<float>(labels, (long long)row * args.width + c);
     if (args.classes && labels.type < F16 && value != 0 && value != 1) {
       value = report(args, sample, value);
     }
@@ -81,7 +89,8 @@ __device__ inline float combine(int mode, float w, float own, float partner) {
 }
 
 // A group of lanes writes one chunk of one row.
-__device__ inline void mix_targets(const Args& args, int block) {
+template <class Pick>
+__device__ void mix_targets(const Args& args, int block, const Pick& pick) {
   const int lanes = 1 << args.target_lanes_log2;
   const int chunk = block - args.target_chunks.divide(block) * args.target_chunks.value;
   const int k = args.target_chunks.divide(block) * (blockDim.x >> args.target_lanes_log2) +
@@ -89,12 +98,14 @@ __device__ inline void mix_targets(const Args& args, int block) {
   if (k >= args.rows || args.word(k + 1) < 0) return;
   const int i = sample_of(args.word(k)), j = args.word(k + 1);
   const float w = args.lam(i);
-  const LabelRow own(args, 0, i), partner(args, 1, j);
+  const int own_row = pick(i), partner_row = pick(j);
+  const bool failed = Pick::MAY_FAIL && (own_row < 0 || partner_row < 0);
+  const LabelRow own(args, 0, i, failed ? 0 : own_row), partner(args, 1, j, failed ? 0 : partner_row);
   const int first = chunk * lanes * args.target_items + (threadIdx.x & (lanes - 1));
   const int stop = first + min(lanes * args.target_items, args.width - first);
   const long long row = (long long)i * args.width;
 
-  if (args.mode >= PICK_NEAREST) {  // The width is in bytes.
+  if (args.mode >= PICK_NEAREST) {  // The width is in bytes, and the labels have no index.
     const bool mine = args.mode == PICK_NEAREST && w >= 0.5f;
     const char* from = args.labels[!mine].data + (long long)(mine ? i : j) * args.width;
     for (int c = first; c < stop; c += lanes) args.targets[row + c] = from[c];
@@ -102,7 +113,9 @@ __device__ inline void mix_targets(const Args& args, int block) {
     return;
   }
   float* out = reinterpret_cast<float*>(args.targets) + row;
-  if (args.ids) {
+  if (failed) {
+    for (int c = first; c < stop; c += lanes) out[c] = __int_as_float(NOT_A_NUMBER);
+  } else if (args.ids) {
     // A row has three values at most. A bad id of its own makes it NaN whatever its weight.
     auto value = [&](int c) {
       return own.off != own.off ? own.off : combine(args.mode, w, own.from_id(c), partner.from_id(c));

@@ -1,6 +1,6 @@
 """Property-based cases over shapes, strides, dtypes, layouts and plans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fastmix
 from fastmix.fields.inputs import BLENDED
+from fastmix.layout import cut_axes
 
 LAYOUTS = ["N", "NT", "NCT", "NTC", "NHW", "NCHW", "NCHW", "NHWC", "NHWC", "NCTHW", "NTCHW",
            "NDHWC", "NHCW", "NWH"]  # fmt: skip
@@ -148,6 +149,53 @@ def cases(draw, dtypes=BLENDED):
         mode == "inplace",
         draw(st.integers(0, 2**32)),
     )
+
+
+@dataclass
+class ViewCase(Case):
+    """`shape` is the batch's; with an `index`, the arrays have `rows` rows."""
+
+    index: str
+    rows: int
+
+    def run(self, backend, device="cpu"):
+        whole = replace(self, shape=(self.rows, *self.shape[1:])) if self.index else self
+        x, y = whole.batch(0, device)
+        other = whole.batch(1, device) if self.second else None
+        index = np.random.default_rng(self.seed).integers(self.rows, size=self.shape[0])
+        if self.index == "device":
+            index = torch.from_numpy(index).to(device, torch.int32)
+        plan = None if self.plan == "drawn" else self.make_plan()
+        return self.mixer(backend)(
+            x, y, plan=plan, other=other, index=index if self.index else None
+        )
+
+
+@st.composite
+def view_cases(draw, dtypes=BLENDED):
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    case = draw(cases(dtypes).filter(lambda case: case.options["layout"] != "N"))
+    options, layout = case.options, case.options["layout"]
+    sizes = [case.shape[axis] for axis in cut_axes(layout)]
+    channels = case.shape[layout.index("C")] if "C" in layout else 1
+    values = st.sampled_from([0, 7, tuple(range(1, channels + 1))])
+    if pick(True, True, False):
+        options["crop"] = fastmix.Crop(
+            [draw(st.integers(1, size + 3) | st.sampled_from([size, 16, 32])) for size in sizes],
+            [pick(0, 0, 1, 4) for _ in 2 * sizes],
+            draw(values),
+            pick("constant", "constant", "reflect"),
+        )
+    letters = layout[1:].replace("C", "" if "crop" in options else "C")
+    options["mirror"] = "".join(draw(st.lists(st.sampled_from(letters), unique=True)))
+    if pick(True, False):
+        is_float = "float" in case.dtype or "normalize" in options
+        value = draw(values | st.just("random") if is_float else values)
+        options["erase"] = fastmix.Erase(0.8, value=value, after_mix=pick(False, True))
+    index = pick("", "host", "device")
+    return ViewCase(**vars(case) | {"inplace": False}, index=index, rows=pick(1, 7, 30))
 
 
 def assert_same(got, wanted):

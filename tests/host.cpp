@@ -31,15 +31,19 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
-#include "mix.cu"
+#include SOURCE
 
-extern "C" int size_of_args() { return sizeof(Args); }
+template <class Argument>
+Argument argument_of(void (*)(Argument));
+using Argument = decltype(argument_of(KERNEL));
+
+extern "C" int size_of_args() { return sizeof(Argument); }
 
 extern "C" void launch(unsigned blocks, const void* bytes) {
-  Args args;
+  Argument args;
   std::memcpy(&args, bytes, sizeof args);
   blockDim.x = THREADS;
   for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
-    for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) mix(args);
+    for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) KERNEL(args);
   }
 }

@@ -24,11 +24,12 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="fastmix-host-")
 
 @cache
 def build(variant):
-    library = Path(_FOLDER.name) / ("_".join(map(str, variant)) + ".so")
+    library = Path(_FOLDER.name) / ("_".join(map(str, [variant.kernel, *variant])) + ".so")
     checks = "address,undefined" if SANITIZE else "alignment"  # A GPU traps on misalignment.
     subprocess.run(
         [COMPILER, "-std=c++17", "-O0", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique",
          f"-fsanitize={checks}", "-fno-sanitize-recover=all", *source.flags(variant)[2:],
+         f"-DKERNEL={variant.kernel}", f'-DSOURCE="{variant.kernel}.cu"',
          Path(__file__).with_name("host.cpp"), "-o", library],
         check=True,
     )  # fmt: skip
@@ -38,7 +39,7 @@ def build(variant):
 class Host:
     """Takes the place of `runtime.Gpu`."""
 
-    index, inline_words, fault = 0, structs.INLINE_WORDS[-1], np.zeros(1, structs.FAULT)
+    index, argument_bytes, fault = 0, structs.ARGUMENT_BYTES[-1], np.zeros(1, structs.FAULT)
 
     def enter(self, function, *arguments):
         return function(*arguments)
@@ -61,12 +62,15 @@ class Host:
 @contextmanager
 def as_cuda_backend():
     """Send host arrays that ask for backend="cuda" through the host build."""
-    choose, labels_go = backends.choose, backends.labels_go
+    choose, labels_go, checks_index = backends.choose, backends.labels_go, backends.checks_index
 
     def choose_host(wanted, field):
         usable = wanted == "cuda" and 0 not in field.spec.shape and not field.spec.opaque
         usable &= field.spec.strides[0] != 0  # Else a list of samples, which is never on a GPU.
         return "cuda" if usable else choose("auto" if wanted == "cuda" else wanted, field)
+
+    def checks_index_host(name, field, index):
+        return index.kind is not NUMPY and checks_index(name, field, index)
 
     def labels_go_host(name, first, labels):
         """As if torch's tensors were on a GPU, and NumPy's arrays on the host."""
@@ -77,6 +81,7 @@ def as_cuda_backend():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backends, "labels_go", labels_go_host)
+        patch.setattr(backends, "checks_index", checks_index_host)
         patch.setattr(backends, "choose", choose_host)
         patch.setattr(cuda, "prepare", partial(cuda.prepare, gpu=Host()))
         try:

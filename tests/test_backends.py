@@ -8,7 +8,7 @@ from hypothesis import given, settings
 import fastmix
 from fastmix.fields.inputs import BLENDED
 
-from .cases import assert_same, cases, values
+from .cases import assert_same, cases, values, view_cases
 from .conftest import GPU
 
 pytestmark = pytest.mark.parametrize("backend", ["numba", "host build", GPU], indirect=True)
@@ -18,6 +18,18 @@ pytestmark = pytest.mark.parametrize("backend", ["numba", "host build", GPU], in
 def test_agrees_with_reference(backend, dtype):
     @settings(max_examples=300 if dtype in ("uint8", "float32", "bfloat16") else 40)
     @given(cases([dtype]))
+    def check(case):
+        got, wanted = case.run(*backend), case.run("reference")
+        assert_same(got, wanted)
+        assert got[0].stride() == wanted[0].stride()
+
+    check()
+
+
+@pytest.mark.parametrize("dtype", BLENDED)
+def test_views_agree_with_reference(backend, dtype):
+    @settings(max_examples=int(__import__("os").environ.get("EX", 10)))
+    @given(view_cases([dtype]))
     def check(case):
         got, wanted = case.run(*backend), case.run("reference")
         assert_same(got, wanted)

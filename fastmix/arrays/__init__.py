@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from .base import FLOATS, ITEMSIZE, NUMPY, WRAPPED, Array, Kind, Spec
-from .samples import Samples, SamplesKind
+from .unstacked import Samples, SamplesKind
 
 __all__ = ["FLOATS", "ITEMSIZE", "NUMPY", "WRAPPED", "Array", "Kind", "Spec", "describe", "kind_of"]
 

@@ -34,6 +34,7 @@ class Spec:
     requires_grad: bool = False
     opaque: str = ""  # Why only its own library can read its memory, if so.
     order: tuple[int, ...] | None = None  # Of a result's axes in memory, if not the array's own.
+    picked_from: int | None = None  # The rows of the array, if an index picks the batch from it.
 
     @property
     def gpu(self) -> int | None:

@@ -9,34 +9,42 @@ import torch
 
 from .. import checks
 from . import Array, Kind, describe, kind_of
-from .samples import Samples
+from .unstacked import Samples
 
 
 def is_sample(value: Any) -> bool:
     return kind_of(value) is not None or _is_image(value)
 
 
+def as_arrays(values: Sequence[Any], layout: str | None) -> tuple[Sequence[Array], bool]:
+    """The values as arrays, and whether those are of one class."""
+    if len(set(map(type, values))) == 1 and kind_of(values[0]) is not None:
+        return values, True
+    arrays = [_as_array(value, layout) for value in values]
+    return arrays, len(set(map(type, arrays))) == 1
+
+
 def gather(
     values: Sequence[Any], result: Kind, layout: str | None = None, contiguous: bool = False
 ) -> Array:
     """`layout` says how to lay out PIL images. For the rest, see `Samples`."""
-    one_type = len(set(map(type, values))) == 1
-    if not one_type or kind_of(values[0]) is None:
-        values = [_as_array(value, layout) for value in values]
-        one_type = len(set(map(type, values))) == 1
+    values, one_type = as_arrays(values, layout)
     spec = describe(values[0], "each sample")
     alike = one_type and spec.kind.all_alike(values)
     if alike and spec.device == "cpu" and not (spec.requires_grad or spec.opaque):
         return Samples(values, spec, result, contiguous)
     specs = [describe(value, "each sample") for value in values]
     checks.samples_alike([f"{'Mask ' * s.is_a('Mask')}{s.dtype} {s.shape}" for s in specs])
-    batch = torch.stack([_as_tensor(value) for value in values])
+    batch = torch.stack([as_tensor(value) for value in values])
     return result.like(batch.contiguous() if contiguous else batch, values[0])
 
 
-def _as_tensor(value: Array) -> torch.Tensor:
+def as_tensor(value: Array) -> torch.Tensor:
     if isinstance(value, np.ndarray):
-        value = np.array(value, value.dtype.name)
+        is_usable = (
+            value.flags.writeable and value.dtype.isnative and min(value.strides, default=0) >= 0
+        )
+        value = value if is_usable else np.array(value, value.dtype.name)
     return torch.as_tensor(value)
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from .base import ITEMSIZE, Array, Spec
+from .base import ITEMSIZE, Array, Kind, Spec
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:
@@ -32,10 +32,12 @@ def lies_densely(spec: Spec, order: Sequence[int]) -> bool:
     return all(spec.strides[i] == wanted[i] or spec.shape[i] == 1 for i in order[1:])
 
 
-def dense_allocator(like: Spec, shape: Sequence[int], dtype: str) -> Callable[[], Array]:
-    """For contiguous arrays of `like`'s library, on its device."""
+def dense_allocator(
+    like: Spec, shape: Sequence[int], dtype: str, kind: Kind | None = None
+) -> Callable[[], Array]:
+    """For contiguous arrays of `like`'s library, or of `kind`, on its device."""
     strides = dense_strides(shape, range(len(shape)), ITEMSIZE[dtype])
-    return like.kind.allocator(shape, strides, dtype, like.device)
+    return (kind or like.kind).allocator(shape, strides, dtype, like.device)
 
 
 def footprint(spec: Spec, x: Array) -> np.ndarray:

@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -114,6 +115,18 @@ class TorchKind(Kind):
             return False
         with torch.cuda.device(gpu):
             return torch.cuda.is_current_stream_capturing()
+
+
+def upload(x: Array, device: Any) -> Array:
+    """An array of numbers as a tensor on the device. A mapped file stays mapped on the CPU."""
+    if isinstance(x, np.ndarray):
+        if x.dtype.kind not in "biuf":
+            return x
+        if not x.dtype.isnative or min(x.strides) < 0:
+            x = np.ascontiguousarray(x, x.dtype.name)
+        with warnings.catch_warnings(action="ignore"):  # That it is read-only; it is only read.
+            x = torch.from_numpy(x)
+    return TORCH.like(torch.as_tensor(x).to(device), x)
 
 
 def _has_memory(x: Array) -> bool:

@@ -15,8 +15,8 @@ from functools import cache
 from typing import Any
 
 from ..arrays import FLOATS, ITEMSIZE, WRAPPED, Array, Spec
-from ..arrays.samples import stacked
 from ..arrays.strides import dense_strides
+from ..arrays.unstacked import stacked
 from ..fields.inputs import Input
 from ..fields.labels import Labels
 from ..plan import PlanData
@@ -77,6 +77,18 @@ def labels_go(name: str, first: Spec, labels: Labels | None) -> str:
     return "to the host" if first.device == "cpu" or by_value else "to the device"
 
 
+def reads(name: str, field: Input) -> bool:
+    return bool(_module(name).reads(field))
+
+
+def checks_index(name: str, field: Input, index: Spec) -> bool:
+    """Whether the backend takes the index where it is, and checks its values itself."""
+    beside = index.device == field.spec.device and index.kind is field.spec.kind
+    if name != "cuda" or not beside or index.opaque or field.requires_grad:
+        return False
+    return index.strides == (ITEMSIZE[index.dtype],) and reads(name, field)
+
+
 def prepare(name: str, field: Input, labels: Labels | None = None) -> Mix:
     if labels is not None and (labels.spec.requires_grad or labels.other.requires_grad):
         return _with_tracked_targets(prepare(name, field), labels)
@@ -95,12 +107,12 @@ def prepare(name: str, field: Input, labels: Labels | None = None) -> Mix:
 
 
 def _by_reference(field: Input, labels: Labels | None) -> Mix:
-    allocate = field.allocator()
-    is_wrapped = WRAPPED in (field.spec.opaque, (field.other or field.spec).opaque)
+    allocate, other = field.allocator(), field.other or field.spec
+    is_wrapped = WRAPPED in (field.spec.opaque, other.opaque)
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        own = stacked(a)
-        out = mixed = reference.mix_inputs(field, plan, own, own if b is a else stacked(b))
+        own = stacked(field.spec, a)
+        out = mixed = reference.mix_inputs(field, plan, own, own if b is a else stacked(other, b))
         # A copy fixes the order in memory, but a transform's value does not fit a plain tensor.
         if field.inplace or not is_wrapped:
             out = a if field.inplace else allocate()
@@ -115,19 +127,21 @@ def _through_copy(backend: Any, field: Input, labels: Labels | None) -> Mix:
     spec = field.spec
     strides = dense_strides(spec.shape, field.order, ITEMSIZE[spec.dtype])
     allocate = spec.kind.allocator(spec.shape, strides, spec.dtype, spec.device)
-    dense = replace(spec, strides=strides)
+    dense = replace(spec, strides=strides, picked_from=None)
     mix_dense = backend.prepare(
         replace(field, spec=dense, other=field.other and dense, inplace=False), labels
     )
 
-    def copied(x: Array) -> Array:
+    def copied(of: Spec, x: Array) -> Array:
         copy = allocate()
-        copy[...] = stacked(x)
+        copy[...] = stacked(of, x)
         return copy
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        copy = copied(a)
-        out, targets = mix_dense(plan, copy, copy if b is a else copied(b), y_a, y_b)
+        copy = copied(spec, a)
+        out, targets = mix_dense(
+            plan, copy, copy if b is a else copied(field.other or spec, b), y_a, y_b
+        )
         if field.inplace:
             a[...] = out
         return a if field.inplace else out, targets

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..arrays import Array, Spec, describe
+from ..arrays.unstacked import stacked
 from ..fields.inputs import Input
 from ..plan import PlanData, distinct_rows
 from . import reference
@@ -22,7 +23,7 @@ def with_gradient(mix: Callable[..., Any], field: Input, prepare: Callable[[Inpu
         return prepare(replace(field, spec=grad))
 
     def gradients(plan: PlanData, grad: Array) -> tuple[Array, Array]:
-        if field.constants is not None:
+        if field.constants is not None or field.view is not None:
             return _by_reference(field, plan, grad)
         spec = describe(grad, "the gradient")
         inverse = None if field.other or spec.opaque else _inverse(plan)
@@ -37,10 +38,11 @@ def with_gradient(mix: Callable[..., Any], field: Input, prepare: Callable[[Inpu
         return own.to(grad.dtype), theirs.to(grad.dtype)
 
     def tracked(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        detached = a.detach()
-        out, targets = mix(plan, detached, b.detach() if field.other else detached, y_a, y_b)
+        with torch.no_grad():
+            out, targets = mix(plan, a, b, y_a, y_b)
+        a, b = stacked(field.spec, a), field.other and stacked(field.other, b)
         # In a tuple, `out` is no input of the node, and so comes back as itself and not as a view.
-        return _Mixed.apply(a, b if field.other else None, (out, gradients, plan)), targets
+        return _Mixed.apply(a, b, (out, gradients, plan)), targets
 
     return tracked
 

@@ -3,31 +3,81 @@
 The fast backends agree with it bit for bit. It also serves wherever they cannot.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import FLOATS, Array, Spec, describe
+from ..arrays.strides import dense_strides
 from ..fields.inputs import BLENDED, Input
 from ..fields.labels import Labels
 from ..plan import PlanData, distinct_rows, has_box
+from ..views import MIRRORED, NOISE_BITS, NOISE_FACTORS, noise_table, reflected
 
 
 def mix_inputs(field: Input, plan: PlanData, a: Array, b: Array) -> Array:
-    spec, kind = field.spec, field.spec.kind
+    spec, kind = replace(field.spec, shape=field.shape), field.spec.kind
     w, partner = weights(spec, field.cut, plan), _put(spec, plan.partner)
     if spec.dtype not in BLENDED:  # A mask, whose weights are all 0 or 1.
-        return kind.xp.where(w == 1, a, b[partner])
+        return kind.xp.where(w == 1, moved(field, plan, a), moved(field, plan, b)[partner])
     wide = "float64" if spec.dtype == "float64" else "float32"
-    m = blend(spec, w, kind.cast(a, wide), kind.cast(b, wide)[partner])
-    if field.constants is not None:
-        scale, shift = (_along(spec, field.channel or 0, c) for c in field.constants.T)
-        m = m * scale + shift
+    a, b = (moved(field, plan, kind.cast(x, wide)) for x in (a, b))
+    erase = field.view and field.view.erase
+    if erase == "before":
+        a, b = (erased(field, spec, plan, normalized(field, x)) for x in (a, b))
+        m = blend(spec, w, a, b[partner])
+    else:  # Normalising once, after the blend, differs only in rounding.
+        m = normalized(field, blend(spec, w, a, b[partner]))
+        m = erased(field, spec, plan, m) if erase else m
     if field.dtype != "float64":
         m = kind.cast(m, "float32")
     if field.dtype not in FLOATS:
         m = kind.xp.round(m)  # To nearest, ties to even.
     return kind.permute(kind.cast(m, field.dtype), field.axes)
+
+
+def normalized(field: Input, x: Array) -> Array:
+    if field.constants is None:
+        return x
+    scale, shift = (_along(field.spec, field.channel or 0, c) for c in field.constants.T)
+    return x * scale + shift
+
+
+def moved(field: Input, plan: PlanData, x: Array) -> Array:
+    """Each sample cropped, and then mirrored."""
+    spec, view, views = field.spec, field.view, plan.views
+    if view is None or views is None:
+        return x
+    index = [_along(spec, 0, np.arange(len(plan)))]
+    inside: Any = True
+    for axis, size in list(enumerate(field.shape))[1:]:
+        mirrored = views.table[:, MIRRORED, None] & view.mirror[axis] != 0
+        position = np.where(mirrored, np.arange(size)[::-1], np.arange(size))
+        if view.crops and axis in field.cut:
+            position += views.start[:, field.cut.index(axis), None]
+        within = reflected(position, spec.shape[axis])
+        shape = [n if i in (0, axis) else 1 for i, n in enumerate(field.shape)]
+        index.append(_put(spec, within.reshape(shape)))
+        inside = inside & _put(spec, ((position == within) | view.reflects).reshape(shape))
+    fill = spec.kind.cast(_along(spec, view.channel or 0, view.fill), spec.dtype)
+    return spec.kind.xp.where(inside, x[tuple(index)], spec.kind.cast(fill, describe(x).dtype))
+
+
+def erased(field: Input, spec: Spec, plan: PlanData, x: Array) -> Array:
+    view, views = field.view, plan.views
+    assert view is not None and views is not None
+    if view.erased is not None:
+        value = _along(spec, view.channel or 0, view.erased)
+    else:
+        order = sorted(range(len(spec.shape)), key=lambda axis: (axis != 0, axis != view.channel))
+        hashed = _along(spec, 0, views.noise_key.astype(np.int64))
+        for axis, step in list(enumerate(dense_strides(spec.shape, order, 1)))[1:]:
+            hashed = hashed + _along(spec, axis, np.arange(spec.shape[axis]) * step)
+        hashed = hashed * NOISE_FACTORS[0] & 0xFFFFFFFF
+        hashed = (hashed ^ hashed >> 15) * NOISE_FACTORS[1] & 0xFFFFFFFF
+        value = _put(spec, noise_table())[hashed >> (32 - NOISE_BITS)]
+    return spec.kind.xp.where(_inside(spec, field.cut, views.erased), value, x)
 
 
 def weights(spec: Spec, cut: tuple[int, ...], plan: PlanData) -> Array:

@@ -1,12 +1,13 @@
-"""All policy: who is mixed, with whom, and where."""
+"""All policy: who is mixed, with whom and where, and how each sample is seen."""
 
 import sys
 
 import numpy as np
 
 from ..options import Options
-from ..plan import PlanData, as_lam, each_row
-from . import pairing, regions
+from ..plan import Frame, PlanData, as_lam, each_row
+from ..views import Views
+from . import pairing, regions, views
 from .rates import Rates
 
 
@@ -14,22 +15,20 @@ def draw(
     options: Options,
     rates: Rates,
     rng: np.random.Generator,
-    size: int,
-    extent: tuple[int, ...],
-    second: bool = False,
+    frame: Frame,
+    seen: Views | None = None,
 ) -> PlanData:
-    """A plan for `size` samples whose cut axes have the sizes `extent`.
-
-    `second` says that partners come from a second batch, where a sample's own index is a partner
-    like any other.
-    """
+    """A step's plan. `seen` are its views, if they have been drawn already."""
     refuse_in_backward()
+    if seen is None and options.has_views:  # First, so that they do not depend on the rates.
+        seen = views.draw(options, rng, frame)
+    size, extent, _, second = frame
     if not (rates.enabled and rates.mixes) or size < (1 if second else 2):
-        return unmixed(size, extent)
+        return unmixed(size, extent, seen)
     count = size if options.per == "sample" else None
     skipped = None if rates.prob == 1 else np.atleast_1d(rng.random(count) >= rates.prob)
     if skipped is not None and skipped.all():
-        return unmixed(size, extent)
+        return unmixed(size, extent, seen)
 
     lam, box = regions.draw(options, rates, rng, count, extent)
     partner, cycles = pairing.draw(options.pairing, rng, size)
@@ -40,11 +39,11 @@ def draw(
         partner, cycles = np.where(skipped, np.arange(size), partner), None
         lam = np.where(skipped, np.float32(1), lam)
         box = None if box is None else np.where(skipped[:, None, None], np.int32(0), box)
-    return PlanData(partner, each_row(lam, size), each_row(box, size), extent, cycles)
+    return PlanData(partner, each_row(lam, size), each_row(box, size), extent, cycles, seen)
 
 
-def unmixed(size: int, extent: tuple[int, ...]) -> PlanData:
-    return PlanData(np.arange(size), each_row(as_lam(1.0), size), None, extent)
+def unmixed(size: int, extent: tuple[int, ...], seen: Views | None = None) -> PlanData:
+    return PlanData(np.arange(size), each_row(as_lam(1.0), size), None, extent, None, seen)
 
 
 def as_in_paper(alpha: float, rng: np.random.Generator, size: int) -> PlanData:

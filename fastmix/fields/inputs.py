@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,10 @@ import numpy as np
 from .. import layout as layouts
 from ..arrays import FLOATS, ITEMSIZE, Array, Spec, describe
 from ..arrays.strides import dense_strides, footprint, memory_order, overlaps_itself
-from ..normalize import Normalize
 from ..options import Options
+from ..plan import Frame
 from .containers import Structure
+from .view import View, shape_of, view_of
 
 BLENDED = ("uint8", "int8", "uint16", "int16", *FLOATS)
 MOST_SAMPLES = 2**29  # A walk takes two 32-bit steps a sample.
@@ -26,6 +27,7 @@ class Input:
 
     spec: Spec
     other: Spec | None  # Of the second batch, if partners come from one.
+    shape: tuple[int, ...]  # Of the batch of views: the input's, but for a crop.
     order: tuple[int, ...]  # The axes in the result's memory, slowest first; the batch leads.
     axes: tuple[int, ...]  # The axes in the result's shape.
     dtype: str  # Of the result.
@@ -33,19 +35,23 @@ class Input:
     inplace: bool = False
     channel: int | None = None
     constants: np.ndarray | None = None  # To normalise: a float32 scale and shift for each channel.
+    view: View | None = None
 
     @cached_property
     def sample_size(self) -> int:
-        return math.prod(self.spec.shape[1:])
+        return math.prod(self.shape[1:])
 
     @cached_property
-    def extent(self) -> tuple[int, ...]:
-        return tuple(self.spec.shape[axis] for axis in self.cut)
+    def frame(self) -> Frame:
+        extent, source = (
+            tuple(s[axis] for axis in self.cut) for s in (self.shape, self.spec.shape)
+        )
+        return Frame(self.shape[0], extent, source, self.other is not None)
 
     @cached_property
     def steps(self) -> tuple[int, ...]:
         """Each axis's stride in the result, in elements."""
-        return dense_strides(self.spec.shape, self.order, 1)
+        return dense_strides(self.shape, self.order, 1)
 
     @property
     def result_stride(self) -> int:
@@ -71,7 +77,7 @@ class Input:
         return (0, self.channel, *rest), (0, *rest, self.channel)
 
     def allocator(self) -> Callable[[], Array]:
-        shape = tuple(self.spec.shape[axis] for axis in self.axes)
+        shape = tuple(self.shape[axis] for axis in self.axes)
         strides = tuple(self.steps[axis] * ITEMSIZE[self.dtype] for axis in self.axes)
         return self.spec.kind.allocator(shape, strides, self.dtype, self.spec.device)
 
@@ -88,28 +94,42 @@ def fields(
     labels, *mine = specs
     if not mine:
         raise ValueError("inputs must hold at least one batch, got an empty container")
-    letters = layouts.for_each(options.layout, [spec.shape for spec in mine], cuts)
+    letters = layouts.for_each(
+        options.layout, [spec.shape for spec in mine], cuts or options.has_views
+    )
     if structure is not None:
         is_list = issubclass(structure[0], list)
         _check_together(mine, labels, is_list, letters[0], options.num_classes)
     made = []
     for index, spec in enumerate(mine):
         other = None if other_specs is None else other_specs[index + 1]
-        normalize = options.normalize if index == 0 else None
         name = _name(index, len(mine))
-        made.append(_field(spec, other, name, letters[index], cuts, normalize, inplace))
-    if len({(field.spec.shape[0], field.extent) for field in made}) > 1:
+        made.append(_field(options, spec, other, name, letters[index], index == 0, cuts, inplace))
+    if len({field.frame for field in made if field.cut}) > 1 or len({s.shape[0] for s in mine}) > 1:
+        agreed = "batch size and cut axes" if made[0].cut else "batch size"
         raise ValueError(
-            f"inputs share one plan, so they must agree in batch size{cuts * ' and cut axes'}, "
+            f"inputs share one plan, so they must agree in {agreed}, "
             f"got shapes {[spec.shape for spec in mine]}; resize or trim them"
         )
-    if made[0].constants is not None and (reason := why_not_blended(made[:1])):
+    if (options.normalize or options.erase) and (reason := why_not_blended(made[:1])):
         raise TypeError(reason)
     return made
 
 
 def _name(index: int, count: int) -> str:
     return "inputs" if count == 1 else f"input {index}"
+
+
+def frame_of(options: Options, shape: tuple[int, ...], cuts: bool) -> Frame:
+    """For a batch, the first input if there are several, of which only the shape is known."""
+    first = options.layout[0] if isinstance(options.layout, tuple) else options.layout
+    cut: tuple[int, ...] = ()
+    if cuts or options.has_views:
+        _, cut = axes_of(options, shape, "the batch", first, True, cuts)
+    extent, source = (
+        tuple(s[axis] for axis in cut) for s in (shape_of(options, shape, cut), shape)
+    )
+    return Frame(shape[0], extent, source)
 
 
 def why_not_blended(fields: Sequence[Input]) -> str:
@@ -127,12 +147,13 @@ def why_not_blended(fields: Sequence[Input]) -> str:
 
 
 def _field(
+    options: Options,
     spec: Spec,
     other: Spec | None,
     name: str,
     layout: str | None,
+    is_first: bool,
     cuts: bool,
-    normalize: Normalize | None,
     inplace: bool,
 ) -> Input:
     _check_batch(spec, name)
@@ -141,17 +162,28 @@ def _field(
         mine, theirs = (f"{s.kind.name} {s.dtype} {s.shape} on {s.device}" for s in (spec, other))
         if mine != theirs or spec.is_a("Mask") != other.is_a("Mask"):
             raise ValueError(f"other must be like {name}, {mine}, got {theirs}; convert or trim it")
-    if inplace and (reason := _why_not_in_place(spec, other or spec, normalize)):
+    if inplace and (reason := _why_not_in_place(options, spec, other or spec)):
         raise ValueError(f"{name} cannot be mixed in place: {reason}; drop inplace=True")
-    letters = layouts.resolve(layout, spec.shape, name) if cuts or normalize else ""
-    cut = layouts.cut_axes(letters) if cuts else ()
-    axes, order = tuple(range(len(spec.shape))), spec.order or memory_order(spec)
-    if normalize is None and order != memory_order(spec) and spec.dtype in BLENDED:
+    normalize = options.normalize if is_first else None
+    letters, cut = axes_of(options, spec.shape, name, layout, is_first, cuts)
+    axes = tuple(range(len(spec.shape)))
+    field = Input(
+        spec,
+        other,
+        shape=shape_of(options, spec.shape, cut),
+        order=spec.order or memory_order(spec),
+        axes=axes,
+        dtype=spec.dtype,
+        cut=cut,
+        inplace=inplace,
+        view=view_of(options, spec, letters, is_first),
+    )
+    if normalize is None:
+        if field.order == memory_order(spec) or spec.dtype not in BLENDED:
+            return field
         # A change of layout is a normalisation that leaves the values as they are.
         identity = np.tile(np.array([1, -0.0], np.float32), (spec.shape[1], 1))
-        return Input(spec, other, order, axes, spec.dtype, cut, False, 1, identity)
-    if normalize is None:
-        return Input(spec, other, order, axes, spec.dtype, cut, inplace)
+        return replace(field, channel=1, constants=identity)
 
     if not spec.kind.has_dtype(normalize.dtype):
         raise TypeError(
@@ -164,7 +196,20 @@ def _field(
         rest = [axis for axis in axes[1:] if axis != channel]
         axes = (0, channel, *rest)
         order = (0, *rest, channel) if normalize.channels_last else axes
-    return Input(spec, other, order, axes, normalize.dtype, cut, False, channel, constants)
+    return replace(
+        field, order=order, axes=axes, dtype=normalize.dtype, channel=channel, constants=constants
+    )
+
+
+def axes_of(
+    options: Options, shape: tuple[int, ...], name: str, layout: Any, is_first: bool, cuts: bool
+) -> tuple[str, tuple[int, ...]]:
+    """An input's letters and its cut axes; each is empty if no option needs it."""
+    has_boxes = cuts or options.crop is not None or (is_first and options.erase is not None)
+    if not (has_boxes or options.mirror or (is_first and options.normalize)):
+        return "", ()
+    letters = layouts.resolve(layout, shape, name)
+    return letters, layouts.cut_axes(letters) if has_boxes else ()
 
 
 def _check_batch(spec: Spec, name: str) -> None:
@@ -181,9 +226,11 @@ def _check_batch(spec: Spec, name: str) -> None:
         raise ValueError(f"a batch has at most {MOST_SAMPLES} samples, got {spec.shape[0]}")
 
 
-def _why_not_in_place(spec: Spec, other: Spec, normalize: Normalize | None) -> str:
-    if normalize is not None:
+def _why_not_in_place(options: Options, spec: Spec, other: Spec) -> str:
+    if options.normalize is not None:
         return "normalize changes its dtype and layout"
+    if options.has_views or spec.picked_from is not None:
+        return "crop, mirror, erase and index make a new batch"
     if spec.requires_grad or other.requires_grad:
         return "it requires grad"
     if not spec.writable:

@@ -107,7 +107,7 @@ def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[i
             f"expected {size} labels, one for each sample, got labels of shape {shape}"
         )
     if classes is None:
-        rows, cut = mode in ("blend", "union"), _cut_axes(spec, extent, mode)
+        rows, cut = mode in ("blend", "union"), _cut_axes(options, spec, extent)
         if not rows or spec.dtype in FLOATS or not size:
             return Labels(spec, other, mode, shape, rows, cut=cut)
         if len(shape) != 2 or shape[1] < 2:
@@ -143,9 +143,9 @@ def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[i
     return Labels(spec, other, mode, (size, classes), True, ids, classes, ignore, keep, floor)
 
 
-def _cut_axes(spec: Spec, extent: tuple[int, ...], mode: str) -> tuple[int, ...]:
+def _cut_axes(options: Options, spec: Spec, extent: tuple[int, ...]) -> tuple[int, ...]:
     """For a "pair" of masks, the axes that boxes span. Refuses other labels that boxes may span."""
-    sizes, count = spec.shape[1:], len(extent)
+    sizes, count, mode = spec.shape[1:], len(extent), options.targets
     if spec.is_a("Mask") and mode in ("blend", "union"):
         raise TypeError("labels are a Mask, which is not blended as numbers; pass targets='pair'")
     if not extent or math.prod(sizes) <= 1:
@@ -153,13 +153,13 @@ def _cut_axes(spec: Spec, extent: tuple[int, ...], mode: str) -> tuple[int, ...]
     if len(sizes) == 1 < count and sizes[0] not in (*extent, math.prod(extent)):
         return ()  # A row of numbers for the whole sample.
     starts = [i + 1 for i in range(len(sizes)) if sizes[i : i + count] == extent]
-    if mode == "pair" and len(starts) == 1:
+    if mode == "pair" and len(starts) == 1 and not options.moves_pixels:
         return tuple(range(starts[0], starts[0] + count))
     raise ValueError(
-        f"labels of shape {spec.shape} may lie along the axes that CutMix cuts, of sizes {extent}, "
-        "and then must be pasted like the input. If so, give them those sizes and pass them as a "
-        "second input, or use plan.paste; if they hold for the whole sample, pass them as rows of "
-        "shape (B, K) with num_classes=K"
+        f"labels of shape {spec.shape} may lie along the axes that are cut, cropped or mirrored, "
+        f"of sizes {extent}, and then must be pasted like the input. If so, give them those sizes "
+        "and pass them as a second input, or use plan.paste; if they hold for the whole sample, "
+        "pass them as rows of shape (B, K) with num_classes=K"
     )
 
 

@@ -1,4 +1,4 @@
-"""Which fields of a sample or a batch are mixed, for `Collate` and `Loader`."""
+"""Which fields of a sample or a batch are mixed, for `Collate`, `Loader` and `Batches`."""
 
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
@@ -11,12 +11,16 @@ _GEOMETRIC = {"Image", "Video", "Mask", "BoundingBoxes", "KeyPoints"}
 
 
 class Selection:
-    """Positions or keys. `inputs` may be a tuple of them, and `labels` None."""
+    """Positions or keys. `inputs` may be a tuple of them, and `labels` None.
 
-    def __init__(self, inputs: Any, labels: Hashable) -> None:
+    If the fields have `names`, a position that is no name counts along them.
+    """
+
+    def __init__(self, inputs: Any, labels: Hashable, names: Sequence[Any] = ()) -> None:
+        name_of: dict[Any, Any] = dict(enumerate(names)) | {name: name for name in names}
         self._several = isinstance(inputs, tuple | list)
-        self.inputs = tuple(inputs) if self._several else (inputs,)
-        self.labels = labels
+        self.inputs = tuple(name_of.get(k, k) for k in (inputs if self._several else [inputs]))
+        self.labels = labels = name_of.get(labels, labels)
         self.named = self.inputs if labels is None else (*self.inputs, labels)
         if not self.inputs or len(set(self.named)) < len(self.named):
             raise ValueError(

@@ -50,15 +50,10 @@ class Loader:
             raise TypeError(f"loader must be an iterable of batches, got {type(loader).__name__}")
         if isinstance(getattr(loader, "collate_fn", None), Collate):
             raise ValueError("the loader's Collate already mixes; use either it or Loader")
-        if hasattr(loader, "output_map"):  # DALI names its outputs; a position picks from those.
-            names = dict(enumerate(loader.output_map))
-            several = isinstance(inputs, tuple | list)
-            inputs = [names.get(k, k) for k in inputs] if several else names.get(inputs, inputs)
-            labels = names.get(labels, labels)  # type: ignore[call-overload]
         vars(self).update(
             loader=loader,
             _mix=checks.instance("mix", mix, Mixup),
-            _selection=Selection(inputs, labels),
+            _selection=Selection(inputs, labels, getattr(loader, "output_map", ())),  # DALI's.
             _device=None if device is None else torch.device(device),
             _streams={},
         )
@@ -120,7 +115,7 @@ class Loader:
         upload, selection = _Upload(self._device, self._streams, is_dali), self._selection
         for record in batch if is_dali else [batch]:
             keys, label_key = selection.keys(record), selection.labels
-            if len(keys) > len(selection.named) and self._mix.stream.rates.read().mixes:
+            if len(keys) > len(selection.named) and self._mix.changes_pixels():
                 selection.check_rest(record, keys, record[selection.inputs[0]], batched=True)
             moved = {key: upload.move(record[key], key == label_key) for key in keys}
             labels = moved.get(label_key)

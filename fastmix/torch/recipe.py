@@ -29,10 +29,11 @@ def mixup_data(
         raise ValueError(f"alpha must be a finite number, got {alpha!r}")
     if y is None:
         raise TypeError("y must be the batch's labels, got None; without any, use fastmix.Mixup")
-    program, arrays = check_batch(_OPTIONS, _RATES, x, y)
-    plan = as_in_paper(alpha, seeding.from_numpy(), program.size)
+    program, arrays = check_batch(_OPTIONS, False, x, y)
+    program.check_rates(_RATES)
+    plan = as_in_paper(alpha, seeding.from_numpy(), program.frame.size)
     mixed, (y_a, y_b, _) = program.run(plan, arrays)
-    return mixed, y_a, y_b, plan.lam.item(0) if program.size else 1.0
+    return mixed, y_a, y_b, plan.lam.item(0) if program.frame.size else 1.0
 
 
 def mixup_criterion(

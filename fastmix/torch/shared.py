@@ -93,7 +93,7 @@ class _SharedKind(TorchKind):
         self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
     ) -> Callable[[], Array]:
         size = math.prod(shape) * ITEMSIZE[dtype]
-        if size < _LEAST_BYTES:
+        if size < _LEAST_BYTES or device != "cpu":
             return super().allocator(shape, strides, dtype, device)
         by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
         reuses = by_descriptor and compat.storage_of_file and os.path.isdir("/proc/self/fd")

@@ -9,16 +9,27 @@ from typing import Any
 import numpy as np
 
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
+from ...arrays.picked import Picked, bad_index
 from ...arrays.strides import dense_allocator, dense_strides
 from ...fields.inputs import Input
 from ...fields.labels import Labels, bad_id, bad_row
 from ...plan import PlanData, distinct_rows
-from . import walk_kernel
+from . import gather_kernel, walk_kernel
 from .launch import Form, Launch
-from .structs import IN_TABLE, LABEL_TYPES, PER_CALL
+from .structs import IN_TABLE, INDEX, LABEL_TYPES, PER_CALL
 
 MOST_SAMPLE_BYTES = 2**31 - 1  # Offsets are 64-bit between samples and 32-bit within one.
-reads = walk_kernel.reads
+
+
+def _kernel_for(field: Input) -> Any:
+    """The walk is the faster, and serves whole batches whose samples are seen as they are."""
+    is_plain = field.view is None and field.spec.picked_from is None
+    return walk_kernel if is_plain else gather_kernel
+
+
+def reads(field: Input) -> bool:
+    is_alike = field.other is None or field.other.strides == field.spec.strides
+    return is_alike and _kernel_for(field).reads(field)
 
 
 def unfit(field: Input) -> str:
@@ -33,16 +44,15 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
         from .runtime import Gpu
 
         gpu = Gpu(spec)
-    allocate, address, walk_of = field.allocator(), kind.address, walk_kernel.walker(field)
+    kernel, is_picked = _kernel_for(field), spec.picked_from is not None
+    allocate, address, walk_of = field.allocator(), kind.address, kernel.walker(field)
     current_device, current_stream = gpu.current_device, gpu.current_stream
     reported = memoryview(gpu.fault.view(np.int32))
-    constants = 0 if field.constants is None else gpu.constant(field.constants)
     targets: _Targets | None = None
 
     @lru_cache(16)
     def launch_for(thread: int, *form: Any) -> tuple[Launch, Callable[[int], None]]:
-        args = {"constants": constants, "fault": gpu.fault.ctypes.data}
-        launch = walk_kernel.configure(field, labels, Form(*form), args, gpu.inline_words)
+        launch = kernel.configure(field, labels, Form(*form), gpu)
         return launch, gpu.kernel(launch)
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
@@ -52,14 +62,28 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
         if reported[0]:
             _raise_fault(gpu.fault)
         out = a if inplace else allocate()
+        index = None
+        if is_picked:
+            a, b, index = a.array, b.array, a.index
+        # An index on the host goes in the table; one on the device is read, and checked, there.
+        rows = index if type(index) is np.ndarray else None
+        views = plan.views.table if field.view and plan.views else None
         at_a = address(a)
         at_b = address(b) if second else at_a
-        made, ids, at_targets, at_labels, label_form = None, None, (0, 0), (0, 0, 0, 0), (0, 0)
+        made, ids, at_targets, at_labels, label_form = (
+            None,
+            None,
+            (0, 0),
+            (0, 0, 0, 0),
+            (0, 0, False),
+        )
         if labels is not None:
+            if picks_labels := type(y_a) is Picked:
+                y_a, y_b = y_a.array, y_b.array
             targets = targets or _Targets(labels, y_a, y_b, spec, second)
             made, at_targets = targets.allocate()
             y_a, y_b, ids, at_labels = targets.locate(y_a, y_b)
-            label_form = targets.form
+            label_form = *targets.form, picks_labels
 
         steps, starts, period = walk_of(plan)
         lam, box = distinct_rows(plan.lam), plan.box
@@ -73,14 +97,19 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
             len(lam),
             0 if box is None else len(box),
             *label_form,
+            0 if rows is None else len(rows),
+            0 if views is None else views.shape[1],
         )
         if starts is None and not launch.inline_words:
             starts = launch.starts()
-        table = launch.fill((steps, starts, lam, box if box is None else box.ravel(), ids))
+        box, views = box if box is None else box.ravel(), views if views is None else views.ravel()
+        table = launch.fill((steps, starts, lam, box, ids, rows, views))
         uploaded = None if table is None else kind.from_host(table, spec.device)
         at_table = 0 if uploaded is None else address(uploaded)
         addresses = address(out), at_a, at_b, *at_targets, at_table, *at_labels
-        PER_CALL.pack_into(launch.argument, 0, *addresses)
+        PER_CALL.pack_into(launch.argument, launch.args_at, *addresses)
+        if index is not rows:
+            INDEX.pack_into(launch.argument, 0, address(index), LABEL_TYPES[describe(index).dtype])
         start(current_stream(gpu.index))
         if inplace:
             kind.mark_written(a)
@@ -145,5 +174,8 @@ def _raise_fault(fault: np.ndarray) -> None:
     position, classes, value = fault.item()
     fault[0] = 0, 0, 0
     shown = int(value) if value.is_integer() else value
-    cause = bad_id(position - 1, shown, classes) if classes else bad_row(position - 1, shown)
+    if classes < 0:
+        cause = bad_index(position - 1, shown, -classes)
+    else:
+        cause = bad_id(position - 1, shown, classes) if classes else bad_row(position - 1, shown)
     raise ValueError(f"in an earlier batch on the GPU, {cause}")

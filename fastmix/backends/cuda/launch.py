@@ -22,32 +22,44 @@ class Form(NamedTuple):
     boxes: int
     width: int  # See `target_args`; 0 without labels.
     id_batches: int  # How many batches of ids go in the table, because they are on the host.
+    picks_labels: bool  # The labels are whole, and the index picks from them too.
+    index_words: int  # Of an index that goes in the table.
+    view_words: int  # The columns of `Views.table`.
 
 
 class Launch:
     """It is filled anew for each call, so keep one for each thread.
 
     Args:
-        args: the members of `Args` that stay, but for those of the table.
+        args: the members of the argument that stay, but for the places of the table's sections.
         sections: the words in each section of the table, by the name of its `_at` member.
-        most_inline: the most words that the driver takes by value. A longer table is uploaded.
+        most_bytes: that the driver takes by value. A table that would exceed them is uploaded.
+        prefix: a struct that comes before `Args` in the argument.
     """
 
     variant: Any  # A named tuple of the kernel's macros.
     blocks: int
     starts: Callable[[], np.ndarray | None]  # Where the walk is cut, if the launch decides that.
 
-    def __init__(self, args: dict[str, Any], sections: dict[str, int], most_inline: int) -> None:
+    def __init__(
+        self, args: dict[str, Any], sections: dict[str, int], most_bytes: int, prefix: Any = None
+    ) -> None:
         self._ends = np.cumsum(list(sections.values())).tolist()
         self._is_lam = [name == "lam" for name in sections]
-        fitting = (words for words in INLINE_WORDS if self._ends[-1] <= words <= most_inline)
-        self.inline_words = next(fitting, 0)
-        self.argument: Any = np.zeros(ARGS.itemsize + 4 * (self.inline_words or 2), np.uint8)
+        self.args_at = 0 if prefix is None else prefix.itemsize
+        table_at = self.args_at + ARGS.itemsize
+        room = (most_bytes - table_at) // 4
+        self.inline_words = next((n for n in INLINE_WORDS if self._ends[-1] <= n <= room), 0)
+        self.argument: Any = np.zeros(table_at + 4 * (self.inline_words or 2), np.uint8)
+        main = self.argument[self.args_at : table_at].view(ARGS)
         places = {f"{name}_at": at for name, at in zip([*sections][1:], self._ends, strict=False)}
         for name, value in (args | places).items():
-            self.argument[: ARGS.itemsize].view(ARGS)[name] = value
+            struct = (
+                main if name in main.dtype.names else self.argument[: self.args_at].view(prefix)
+            )
+            struct[name] = value
         if self.inline_words:
-            self._inline = self._split(self.argument[ARGS.itemsize :].view(np.int32))
+            self._inline = self._split(self.argument[table_at:].view(np.int32))
 
     def _split(self, table: np.ndarray) -> list[np.ndarray]:
         pairs = zip(np.split(table, self._ends), self._is_lam, strict=False)
@@ -61,6 +73,15 @@ class Launch:
             if value is not None:
                 section[:] = value
         return table
+
+
+def common_args(field: Input, gpu: Any) -> dict[str, Any]:
+    return {
+        "stride_out": field.result_stride,
+        "stride_in": field.spec.strides[0],
+        "constants": 0 if field.constants is None else gpu.constant(field.constants),
+        "fault": gpu.fault.ctypes.data,
+    }
 
 
 def table_layout(field: Input, form: Form, parts: int) -> tuple[dict[str, int], dict[str, Any]]:

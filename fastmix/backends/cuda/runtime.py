@@ -12,7 +12,7 @@ from ...arrays import Spec
 from ...compat.cupy import launcher, on_device
 from . import source
 from .launch import Launch
-from .structs import FAULT, INLINE_WORDS
+from .structs import ARGUMENT_BYTES, FAULT, INLINE_WORDS
 from .walk_kernel import Tuning, Variant
 
 
@@ -41,7 +41,7 @@ def _fault() -> np.ndarray:
 def _constant(gpu: int, values: bytes) -> Any:
     # The stream waits for the copy, and not for the caller's work.
     with on_device(gpu), cupy.cuda.Stream(non_blocking=True):
-        return cupy.asarray(np.frombuffer(values, np.float32), blocking=True)
+        return cupy.asarray(np.frombuffer(values, np.uint8), blocking=True)
 
 
 class Gpu:
@@ -53,7 +53,7 @@ class Gpu:
         self.current_device, self.current_stream = cupy.cuda.runtime.getDevice, spec.kind.stream
         self.fault = self.enter(_fault)
         recent = cupy.cuda.runtime.driverGetVersion() >= 12010 and nvrtc.getVersion() >= (12, 1)
-        self.inline_words = INLINE_WORDS[-1 if recent else -2]
+        self.argument_bytes = ARGUMENT_BYTES[recent]
 
     def enter(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` with this device current."""
@@ -61,7 +61,7 @@ class Gpu:
             return function(*arguments)
 
     def constant(self, values: np.ndarray) -> int:
-        """The address of float32 `values` on the device, ready for every stream."""
+        """The address of `values` on the device, ready for every stream."""
         return int(_constant(self.index, values.tobytes()).data.ptr)
 
     def kernel(self, launch: Launch) -> Callable[[int], None]:

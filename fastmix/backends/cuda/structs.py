@@ -19,20 +19,21 @@ def _struct(name: str) -> np.dtype[Any]:
     """The members before the first method or the inline table, whose size varies."""
     body = re.split(r"__device__|int inline_table|};", _HEADER.split(f"struct {name} {{")[1])[0]
     members = []
-    for base, names in re.findall(r"(?:const )?(long long|\w+)([^;]+);", body):
+    for base, names in re.findall(r"(?:const )?((?:unsigned )?long long|\w+)([^;]+);", body):
         for star, member, size in re.findall(r"(\*?) *(\w+)(?:\[(\w+)\])?", names):
             dtype = "u8" if star else _TYPES.get(base) or _struct(base)
             members.append((member, dtype, (_CONSTANTS.get(size) or int(size),) if size else ()))
     return np.dtype(members, align=True)
 
 
-ARGS, FAULT = _struct("Args"), _struct("Fault")
+ARGS, FAULT, GATHER = _struct("Args"), _struct("Fault"), _struct("Gather")
+INDEX = struct.Struct("2Q")  # The first member of `Gather`.
 MAX_NDIM, MAX_CUTS = _CONSTANTS["MAX_NDIM"], _CONSTANTS["MAX_CUTS"]
 # The members that change with every call come first, and are all 64 bits wide.
 PER_CALL = struct.Struct(f"{ARGS.fields['stride_out'][1] // 8}Q")  # type: ignore[index]
 
-# Sizes of the inline table. The last needs CUDA 12.1; the others keep within the 4 KiB that every
-# driver takes by value.
+# The bytes that a kernel takes by value, before CUDA 12.1 and since; and sizes of the inline table.
+ARGUMENT_BYTES = (4096, 32764)
 INLINE_WORDS = (256, 896, 3968)
 
 # In the order of the enums in kernels/targets.cuh.

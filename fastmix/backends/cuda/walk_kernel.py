@@ -15,7 +15,7 @@ from ...fields.inputs import Input
 from ...fields.labels import Labels
 from ...plan import PlanData
 from .. import walk
-from .launch import Form, Launch, ceil, lanes_log2, table_layout, target_args
+from .launch import Form, Launch, ceil, common_args, lanes_log2, table_layout, target_args
 from .structs import MAX_CUTS, MAX_NDIM, axis, divisor
 
 _LEAST_SHIFTED_PACKS = 16  # In a smaller sample most elements would be margin.
@@ -75,8 +75,6 @@ def source_axes(field: Input) -> list[tuple[int, int]]:
 
 
 def reads(field: Input) -> bool:
-    if field.other is not None and field.other.strides != field.spec.strides:
-        return False
     if field.inplace:
         return lies_densely(field.spec, field.order)
     axes = source_axes(field)
@@ -110,10 +108,8 @@ def walker(field: Input) -> Callable[[PlanData], walk.Walk]:
     return regrouped
 
 
-def configure(
-    field: Input, labels: Labels | None, form: Form, args: dict[str, Any], most_inline: int
-) -> Launch:
-    """`args` has the addresses that stay, and is added to."""
+def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Launch:
+    args = common_args(field, gpu)
     reader, channels = _choose_reader(args, field, form.aligned, form.boxes > 0)
     tuning = tuning_for(reader, form.period, form.parts and form.steps // form.parts)
     columns = args["size"] - args["packs"] * (pack_size(field) - 1)
@@ -123,7 +119,7 @@ def configure(
     blocks = _input_grid(args, field, tuning, columns, reader)
     if labels is not None:
         args |= target_args(labels, form.width, tuning.threads, form.steps - 1)
-    launch = Launch(args, sections, most_inline)
+    launch = Launch(args, sections, gpu.argument_bytes)
     launch.blocks, launch.starts = blocks + args.get("target_blocks", 0), starts
     if launch.inline_words and not form.parts:
         launch.fill([None, starts()])
@@ -174,8 +170,6 @@ def _geometry(field: Input, cuts: bool) -> dict[str, Any]:
     spare = MAX_CUTS - len(cut)
     channel = (1, 1) if field.channel is None else (steps[field.channel], shape[field.channel])
     return {
-        "stride_out": field.result_stride,
-        "stride_in": field.spec.strides[0],
         "size": field.sample_size,
         "ndim": len(axes),
         "sizes": [divisor(size) for size, _ in axes + unused],

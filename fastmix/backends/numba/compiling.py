@@ -14,9 +14,11 @@ Ints = Annotated[Any, types.Array(types.int64, 1, "A", readonly=True)]
 IntRows = Annotated[Any, types.Array(types.int64, 2, "A", readonly=True)]
 Floats = Annotated[Any, types.Array(types.float32, 1, "A", readonly=True)]
 FloatRows = Annotated[Any, types.Array(types.float32, 2, "C", readonly=True)]
+Table = Annotated[Any, types.Array(types.int32, 2, "A", readonly=True)]
 Boxes = Annotated[Any, types.Array(types.int32, 3, "A", readonly=True)]
 
-inlined = numba.njit(inline="always")
+# Each set of constant arguments gets code of its own, which LLVM puts into the loop that calls it.
+inlined = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Numba notices changes only to the file that a loop is in.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

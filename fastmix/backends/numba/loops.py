@@ -19,7 +19,7 @@ MANY_CHANNELS = -1  # More than are unrolled.
 
 @inlined
 def sample_at(first: int, stride: int, offsets: Any, index: int) -> int:
-    """See `arrays.samples.locate`."""
+    """See `arrays.unstacked.locate`."""
     return first + (offsets[index] if len(offsets) else index * stride)
 
 
@@ -79,8 +79,12 @@ def blend(
     normalize: bool,
     planar_in: bool,
     planar_out: bool,
+    may_be_alone: bool,
 ) -> None:
-    """`length` pixels. `planes` are the elements from channel to channel, read and written."""
+    """`length` pixels. `planes` are the elements from channel to channel, read and written.
+
+    Unless `may_be_alone`, the caller sees to a weight of 1, and no code is made for it.
+    """
     count, v = len(scale), np.float32(1) - w
 
     def element(p: int, c: int, alone: bool) -> None:
@@ -102,7 +106,7 @@ def blend(
                 for c in range(count):
                     element(p, c, alone)
 
-    if normalize and w == 1:
+    if may_be_alone and w == 1:
         sweep(True)
     else:
         sweep(False)
@@ -198,7 +202,7 @@ def walk_loop(
                     # LLVM vectorises the loop only where the result overlaps no input.
                     blend(
                         spare if inplace else to, own, partner, w, end - begin, (plane, pixels),
-                        scale, shift, source, result, normalize, planar_in, planar_out,
+                        scale, shift, source, result, normalize, planar_in, planar_out, normalize,
                     )  # fmt: skip
                     if inplace:
                         copy(to, spare, size)

@@ -82,3 +82,46 @@ def copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
         cgutils.raw_memcpy(builder, target, source, args[2], 1)
 
     return types.none(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def move(typing: Any, target: Any, source: Any, count: Any, size: Any, reverse: Any) -> Any:
+    """Copy `count` units of `size` bytes in registers, in reverse order if asked."""
+    units, width = count.literal_value, size.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.IntType(8), units * width)
+        target, source = (builder.inttoptr(address, vector.as_pointer()) for address in args[:2])
+        value = builder.load(source, align=1)
+        if reverse.literal_value:
+            order = [unit * width + byte for unit in range(units)[::-1] for byte in range(width)]
+            value = builder.shuffle_vector(value, value, ir.VectorType(_I32, len(order))(order))
+        builder.store(value, target, align=1)
+
+    return types.none(types.int64, types.int64, count, size, reverse), emit
+
+
+@intrinsic(prefer_literal=True)
+def store_bits(typing: Any, address: Any, index: Any, bits: Any, size: Any) -> Any:
+    """Make the low `size` bytes of `bits` element `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = ir.IntType(8 * size.literal_value)
+        first = builder.inttoptr(args[0], stored.as_pointer())
+        builder.store(builder.trunc(args[2], stored), builder.gep(first, [args[1]]), align=1)
+
+    return types.none(types.int64, types.int64, types.int64, size), emit
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start to bring the cache line at `address` near."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.inttoptr(args[0], cgutils.voidptr_t), *map(_I32, (0, 3, 1))]
+        )
+
+    return types.none(types.int64), emit

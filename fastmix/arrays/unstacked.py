@@ -1,6 +1,7 @@
-"""A batch that is still a list of samples, so that stacking and mixing take one pass.
+"""Batches that are not one array yet, so that stacking and mixing take one pass.
 
-Other code treats it as any array, through `stacked`, `locate` and `typed_like`.
+They are lists of `Samples` and `Picked` rows. Other code treats them as any array, through
+`stacked`, `locate` and `typed_like`.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .base import ITEMSIZE, NUMPY, Array, Kind, Spec
+from .picked import Picked
 from .strides import dense_strides, memory_order
 
 _EVENLY_SPACED = np.empty(0, np.int64)
@@ -39,11 +41,12 @@ class SamplesKind(Kind):
         return replace(x.spec, kind=x.result, shape=x.shape, strides=strides, order=order)
 
 
-def stacked(x: Any) -> Any:
+def stacked(spec: Spec, x: Any) -> Any:
     """One array, with the samples' axes in the same order in memory."""
+    if type(x) is Picked:
+        return x.array[spec.kind.from_host(x.index, spec.device)]
     if type(x) is not Samples:
         return x
-    spec = SamplesKind().spec(x)
     strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])
     batch = x.result.allocator(spec.shape, strides, spec.dtype, "cpu")()
     x.spec.kind.xp.stack(x.items, out=x.result.to_host(batch) if x.spec.kind is NUMPY else batch)
@@ -52,6 +55,8 @@ def stacked(x: Any) -> Any:
 
 def locate(spec: Spec, x: Array) -> tuple[int, np.ndarray]:
     """An address, and each sample's offset from it unless `spec.strides[0]` gives that."""
+    if type(x) is Picked:
+        return spec.kind.address(x.array), x.index * spec.strides[0]
     if type(x) is not Samples:
         return spec.kind.address(x), _EVENLY_SPACED
     addresses = np.fromiter(map(x.spec.kind.address, x.items), np.int64, len(x.items))
@@ -63,4 +68,5 @@ def locate(spec: Spec, x: Array) -> tuple[int, np.ndarray]:
 
 def typed_like(spec: Spec, result: Array, x: Array) -> Array:
     """`result` as an Image, a Mask or the like, if `x` is one or is made of them."""
-    return spec.kind.like(result, x.items[0] if type(x) is Samples else x)
+    x = x.items[0] if type(x) is Samples else x.array if type(x) is Picked else x
+    return spec.kind.like(result, x)

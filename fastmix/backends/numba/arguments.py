@@ -1,0 +1,100 @@
+"""Choose an input's loop, and work out the arguments that stay the same from batch to batch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...arrays import ITEMSIZE
+from ...arrays.strides import dense_strides, lies_densely
+from ...fields.inputs import Input
+from ...views import noise_table
+from ..geometry import axes_of
+from . import loops, view_loop
+
+# All samples are walked one tile at a time, so that the partner's tile is still in cache when its
+# own row comes. Work in place passes each tile through scratch memory, best done in L1.
+_TILE_BYTES = 1 << 18
+_TILE_BYTES_IN_PLACE = 1 << 14
+_MOST_UNROLLED_CHANNELS = 4
+_MOST_PREFETCHED_BYTES = 1 << 13  # The processor finds its own way through a larger sample.
+
+
+def _channels(field: Input) -> int:
+    return 1 if field.constants is None else len(field.constants)
+
+
+def pixels_of(field: Input) -> int:
+    return field.sample_size // _channels(field)
+
+
+def _shared(field: Input, tile_bytes: int, itemsize: int) -> tuple[int, bool, list[Any]]:
+    """The loop's `channels` and `planar_out`, and its arguments from `strides` to `tile`."""
+    scale, shift = np.eye(2, 1, dtype=np.float32) if field.constants is None else field.constants.T
+    unrolled, planar = loops.MANY_CHANNELS, field.channel_orders[0]
+    if len(scale) <= _MOST_UNROLLED_CHANNELS:
+        unrolled = 0 if field.constants is None else len(scale)
+        scale, shift = tuple(scale.tolist()), tuple(shift.tolist())
+    steps = dense_strides(field.shape, planar, 1)
+    fastest_first = sorted(enumerate(field.cut), key=lambda cut: -planar.index(cut[1]))
+    cuts = np.array([(i, steps[axis], field.shape[axis]) for i, axis in fastest_first], np.int64)
+    strides = [field.result_stride, field.spec.strides[0], (field.other or field.spec).strides[0]]
+    pixels = pixels_of(field)
+    tile = min(max(tile_bytes // (len(scale) * itemsize), 1), pixels)
+    fixed = [np.array(strides, np.int64), cuts.reshape(-1, 3), scale, shift, pixels, tile]
+    return unrolled, field.order == planar or len(scale) == 1, fixed
+
+
+def for_walk(field: Input) -> tuple[Any, Sequence[Any]]:
+    tile_bytes = _TILE_BYTES_IN_PLACE if field.inplace else _TILE_BYTES
+    channels, planar_out, fixed = _shared(field, tile_bytes, ITEMSIZE[field.spec.dtype])
+    both = field.spec, field.other or field.spec
+    planar_in = all(lies_densely(spec, field.channel_orders[0]) for spec in both)
+    return loops.walk_loop(*field.carriers, channels, planar_in, planar_out, field.inplace), fixed
+
+
+def for_views(field: Input) -> tuple[Any, Sequence[Any]]:
+    spec, view, size = field.spec, field.view, ITEMSIZE[field.spec.dtype]
+    assert view is not None
+    widest = max(size, 4) if view.erase == "before" else size
+    channels, planar_out, fixed = _shared(field, _TILE_BYTES, widest)
+    planar, interleaved = field.channel_orders
+    planar_in = _channels(field) == 1 or spec.strides[field.channel or 0] != size
+    read = axes_of(field, planar if planar_in else interleaved)
+    if read[-1].size > 1 and read[-1].stride != size:  # Inner elements are copied as one.
+        read = axes_of(field, planar if planar_in else interleaved, has_inner=False)
+    written = axes_of(field, field.order)
+
+    # A tile ends where a line does, or failing that between two steps along it.
+    pixels, tile = fixed[-2:]
+    line = read[-2].size * read[-1].size // (1 if planar_in else _channels(field))
+    unit = math.lcm(read[-1].size, written[-1].size)
+    whole = line if 0 < line <= tile and line % unit == 0 else unit
+    fixed[-1] = pixels if tile == pixels else max(tile // whole, 1) * whole
+
+    is_dense = min(spec.strides[1:], default=0) > 0 and lies_densely(
+        spec, planar if planar_in else interleaved
+    )
+    sample_bytes = math.prod(spec.shape[1:]) * size
+    loop = view_loop.loop(
+        *field.carriers,
+        channels,
+        planar_in,
+        planar_out,
+        read[-1].size,
+        written[-1].size,
+        view.erase,
+    )
+    return loop, [
+        *fixed,
+        np.array(read, np.int64),
+        np.array(written, np.int64),
+        view.fill_bits(spec.dtype),
+        noise_table() if view.erased is None else view.erased,
+        view.crops,
+        view.reflects,
+        view.erased is None,
+        len(field.cut),
+        sample_bytes if is_dense and sample_bytes <= _MOST_PREFETCHED_BYTES else 0,
+    ]

@@ -1,0 +1,193 @@
+"""Batches straight from whole arrays, with no DataLoader and no workers."""
+
+import sys
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from . import checks
+from .arrays import Array, describe
+from .arrays.picked import Picked
+from .arrays.unstacked import stacked, typed_like
+from .compat import eager
+from .draw import draw, seeding
+from .draw import views as view_draws
+from .fields import labels as label_rule
+from .fields.containers import flatten, keys_of, map_leaves
+from .fields.inputs import frame_of
+from .fields.selection import Selection
+from .mixup import Mixup
+from .program import check_batch
+from .views import Views
+
+FORMAT = 1
+_VIEWS_AHEAD = 8192  # Samples whose views are drawn at once, which spares each batch the Python.
+_ORDER, _VIEWS = 2**63, 2**63 + 1  # Keys that no step has.
+_SECOND = object()
+
+
+class Batches:
+    """Picks, transforms and mixes each batch in one pass. Each `iter()` is the next epoch.
+
+    Under torch.distributed the ranks get disjoint shares of one shuffle, and equally many batches.
+
+    Args:
+        data: a tuple or dict of whole arrays of one length: NumPy, memory-mapped, torch or CuPy.
+        mix: the mixer.
+        batch_size: for each rank.
+        drop_last: leave out a last batch that is smaller.
+        device: if given, the data is put there once, as torch tensors.
+        inputs: the position or key of the input in `data`, or a tuple of them.
+        labels: that of the labels, or None; by default the second field, if there is one. The rows
+            of other fields are only picked.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        mix: Mixup,
+        batch_size: int,
+        *,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        device: Any = None,
+        inputs: Any = 0,
+        labels: Hashable = _SECOND,
+    ) -> None:
+        self.mix = checks.instance("mix", mix, Mixup)
+        self.batch_size = checks.integer("batch_size", batch_size, least=1)
+        self.shuffle = checks.flag("shuffle", shuffle)
+        self.drop_last = checks.flag("drop_last", drop_last)
+        keys = keys_of(data)
+        if not keys:
+            raise TypeError(
+                f"data must be a tuple or dict of whole arrays, such as (images, labels), got "
+                f"{data!r:.80}; for a Dataset, use a DataLoader with fastmix.torch.Collate"
+            )
+        if labels is _SECOND:
+            labels = 1 if len(keys) > 1 else None
+        self._selection = Selection(inputs, labels, keys)
+        self._selection.keys(data)
+        self._cls, self._fields = type(data), {key: _whole(data[key], key) for key in keys}
+        lengths = [len(array) for array in flatten(self._fields)[0]]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"the arrays in data must be equally long, got lengths {lengths}")
+        if device is not None:
+            from .arrays.torch import upload
+
+            self._fields = map_leaves(lambda array: upload(array, device), self._fields)
+        self._samples = lengths[0]
+        self._x, self._y = self._selection.take(self._fields)
+        self._rest = [key for key in keys if key not in self._selection.named]
+        # How many epochs have begun; the last one's key; its batches so far; whether to finish it.
+        self._epochs = self._key = self._position = 0
+        self._resumed_split: list[int] | None = None
+
+    def _split(self) -> list[int]:
+        """What a position in an epoch depends on."""
+        distributed = sys.modules.get("torch.distributed")
+        in_group = distributed is not None and seeding.group_rank() is not None
+        ranks = distributed.get_world_size() if distributed and in_group else 1
+        return [self._samples, self.batch_size, ranks, self._count(ranks)]
+
+    def _count(self, ranks: int) -> int:
+        least, most = self._samples // ranks, -(-self._samples // ranks)
+        count = least // self.batch_size if self.drop_last else -(-most // self.batch_size)
+        if count > least:
+            raise ValueError(
+                f"{self._samples} samples do not make {count} batches on each of {ranks} ranks; "
+                "raise batch_size, or pass drop_last=True"
+            )
+        return count
+
+    def __len__(self) -> int:
+        return self._split()[-1]
+
+    def __iter__(self) -> Iterator[Any]:
+        mix, split = self.mix, self._split()
+        if self._rest and mix.changes_pixels():
+            self._selection.check_rest(self._fields, self._rest, self._x, batched=True)
+        if self._resumed_split is None or self._position in (0, self._resumed_split[-1]):
+            self._epochs, self._key, self._position = self._epochs + 1, mix.stream.take_step(), 0
+        elif self._resumed_split != split:
+            raise ValueError(
+                "the state is from the middle of an epoch with [samples, batch size, ranks, "
+                f"batches] = {self._resumed_split}, but now they are {split}; resume with the same"
+            )
+        self._resumed_split, epoch, key = None, self._epochs, self._key
+        order, edges = self._share(split[2], split[3])
+        ahead, first, views = max(_VIEWS_AHEAD // self.batch_size, 1), 0, None
+        for number, (start, stop) in list(enumerate(pairwise(edges)))[self._position :]:
+            if mix.has_views and (views is None or number % ahead == 0):
+                group = number - number % ahead
+                first, last = edges[group], edges[min(group + ahead, len(edges) - 1)]
+                views = self._views(key, group, last - first)
+            batch = self._batch(
+                order[start:stop], views and views.rows(slice(start - first, stop - first))
+            )
+            if epoch == self._epochs:  # Else a later epoch has begun, and the state is about that.
+                self._position = number + 1
+            yield batch
+
+    def _share(self, ranks: int, count: int) -> tuple[np.ndarray, list[int]]:
+        """This rank's rows in this epoch, and where its batches start and end."""
+        order = np.arange(self._samples)
+        if self.shuffle:  # The ranks' mixers may have different seeds, but their epochs are alike.
+            key = (self.mix.seed, self._key) if ranks == 1 else (0, self._epochs)
+            seeding.generator(_ORDER, *key).shuffle(order)
+        order = order[seeding.group_rank() or 0 :: ranks].copy()
+        edges = [min(number * self.batch_size, len(order)) for number in range(count + 1)]
+        if count and edges[-2] == edges[-1]:  # Other ranks have one sample more.
+            edges[-2] -= 1
+        return order, edges
+
+    def _views(self, key: int, group: int, samples: int) -> Views:
+        shape = flatten(self._x)[0][0].shape
+        frame = frame_of(self.mix, (samples, *shape[1:]), self.mix.cutmix_alpha > 0)
+        return view_draws.draw(self.mix, self.mix.stream.generator(_VIEWS, key, group), frame)
+
+    @eager
+    def _batch(self, rows: np.ndarray, views: Views | None) -> Any:
+        mix, fields = self.mix, self._fields
+        rates = mix.stream.rates.read()
+        cuts = rates.cutmix_alpha > 0
+        program, arrays = check_batch(mix.program_options, cuts, self._x, self._y, None, rows)
+        program.check_rates(rates)
+        mixed = program.run(draw(mix, rates, mix.stream.advance(), program.frame, views), arrays)
+        if self._rest:
+            fields = fields | {
+                k: map_leaves(lambda x: _pick(x, rows), fields[k]) for k in self._rest
+            }
+        return self._selection.put(self._cls, fields, mixed)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The mixer's state and the position, as plain values. Rank 0's serves all ranks."""
+        position = {"epochs": self._epochs, "key": self._key, "position": self._position}
+        split = self._resumed_split or self._split()
+        return {"format": FORMAT, "mix": self.mix.state_dict(), "split": split} | position
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next `iter()` finishes the saved epoch, or begins the next if that had ended."""
+        keys = ["format", "mix", "split", "epochs", "key", "position"]
+        checks.saved_state("Batches", state, keys, FORMAT)
+        position = [checks.integer(name, state[name]) for name in keys[3:]]
+        split = [checks.integer("each number in split", number) for number in state["split"]]
+        self.mix.load_state_dict(state["mix"])
+        (self._epochs, self._key, self._position), self._resumed_split = position, split
+
+
+def _whole(value: Any, key: Any) -> Any:
+    """A list, such as a dataset's `targets`, becomes an array; a tuple or dict holds several."""
+    if keys_of(value) is not None and not isinstance(value, list):
+        return map_leaves(lambda leaf: _whole(leaf, key), value)
+    array = label_rule.as_array(value)
+    if not array.ndim:
+        raise TypeError(f"field {key!r} of data must be an array of samples, got {value!r:.80}")
+    return array
+
+
+def _pick(x: Array, rows: np.ndarray) -> Array:
+    spec = describe(x)
+    return typed_like(spec, stacked(spec, Picked(x, rows)), x)
