@@ -44,7 +44,7 @@ def main() -> int:
     if not chosen:
         parser.error(f"no workload's name matches {args.only!r}")
     has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
-    not_run = [work.name for work in chosen if work.door == "dali" and not has_dali]
+    not_run = [work.name for work in chosen if work.interface == "dali" and not has_dali]
     cells, failed = [], []
     for work in (progress := tqdm([w for w in chosen if w.name not in not_run], mininterval=1)):
         progress.set_postfix_str(work.name, refresh=sys.stderr.isatty())

@@ -1,10 +1,12 @@
-"""For each door, fastmix and its peers as calls that take no argument."""
+"""For each interface, fastmix and its peers as calls that take no argument."""
 
 from __future__ import annotations
 
 import itertools
+from importlib.util import find_spec
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +18,11 @@ from torch.utils.data import DataLoader, default_collate
 import fastmix.timm
 import fastmix.torch
 
-from . import peers
+from . import peers, view_peers
 from .workloads import MEAN, STD, Workload
 
 _EPOCH = 24  # Batches in one call through a loader.
+_DATA_SET_BATCHES = 100  # At CIFAR's size, more than the caches hold.
 
 
 class Contender(NamedTuple):
@@ -65,7 +68,8 @@ def _copy(work: Workload, x: torch.Tensor) -> Contender:
 def traffic(work: Workload) -> int:
     """Each input and output byte, once."""
     sizes = (getattr(torch, dtype).itemsize for dtype in (work.dtype, work.to or work.dtype))
-    images = int(np.prod(work.shape)) * sum(sizes) * (1 + (work.extra == "backward"))
+    shape = (*work.shape[:2], work.side, work.side) if work.side else work.shape
+    images = int(np.prod(shape)) * sum(sizes) * (1 + (work.extra == "backward"))
     rows = 4 * work.shape[0] * work.classes * (work.extra != "mixup_data") * (1 + work.dense)
     return images + rows + 2 * work.masks().nbytes
 
@@ -166,3 +170,40 @@ def dali(work: Workload) -> dict[str, Contender]:
     from .dali_pipelines import runners
 
     return {name: Contender(run, _EPOCH) for name, run in runners(work, _EPOCH).items()}
+
+
+def views(work: Workload) -> dict[str, Contender]:
+    """A workload with a crop, through any interface. Only `Batches` picks from a data set."""
+    if work.interface == "dali":
+        return dali(work)
+    size, mix, picks = work.shape[0], work.mixer(), work.interface == "batches"
+    x, y = work.batch(size * _DATA_SET_BATCHES if picks else size)
+    peers_of = view_peers.peers(work, x, y)
+    if picks:
+        ours = fastmix.Batches((x, y), mix, size)
+        epochs = {
+            "fastmix": _epoch(ours).call,
+            "torch by epoch": view_peers.whole_epoch(work, x, y),
+        }
+        for name, peer in peers_of.items():
+            epochs[name] = lambda peer=peer: deque(
+                map(peer, torch.randperm(len(x), device=x.device).split(size)), 1
+            )[0]
+        found = {name: Contender(epoch, _DATA_SET_BATCHES) for name, epoch in epochs.items()}
+    else:
+        found = {name: Contender(partial(peer, slice(None))) for name, peer in peers_of.items()}
+        found["fastmix"] = _our_views(work, mix, x, y)
+    if find_spec("nvidia") and find_spec("nvidia.dali") and not work.to_channels_last:
+        from .dali_pipelines import runners
+
+        found["dali plain"] = Contender(runners(work, _EPOCH)["dali plain"], _EPOCH)
+    return found | ({"copy": _copy(work, x)} if work.interface == "call" else {})
+
+
+def _our_views(work: Workload, mix: fastmix.Mixup, x: torch.Tensor, y: torch.Tensor) -> Contender:
+    if work.interface == "loader":
+        return _epoch(fastmix.torch.Loader([(x, y)] * _EPOCH, mix, work.device))
+    if work.interface == "collate":
+        return Contender(partial(fastmix.torch.Collate(mix), _samples(work)))
+    batches = iter(_rotation(work, x))
+    return Contender(lambda: mix(next(batches), y))

@@ -10,18 +10,34 @@ from nvidia.dali import fn, pipeline_def, tensors
 
 import fastmix.dali
 
-from .workloads import MEAN, STD, Workload
+from .workloads import ERASE_PROB, MEAN, STD, Workload
 
 
 def runners(work: Workload, steps: int) -> dict[str, Callable[[], Any]]:
     gpu = work.device != "cpu"
     x, y = work.batch()
-    x, y = x.permute(0, 2, 3, 1), y.int().cpu()[:, None]
+    x, y = x.permute(0, 2, 3, 1).contiguous(), y.int().cpu()[:, None]
     images = tensors.TensorListGPU(x, "HWC") if gpu else tensors.TensorListCPU(x.numpy(), "HWC")
     labels = tensors.TensorListCPU(y.numpy())
 
     def normalize(node: Any, weight: Any = 1.0) -> Any:
-        return fn.crop_mirror_normalize(node, mean=255 * MEAN[0], std=255 * STD[0] / weight)
+        constants = {"mean": 255 * MEAN[0], "std": 255 * STD[0] / weight}
+        if not work.side:
+            return fn.crop_mirror_normalize(node, **constants)
+        if work.padding:
+            padded = [side + 2 * work.padding for side in x.shape[1:3]]
+            node = fn.crop(node, crop=padded, out_of_bounds_policy="pad")
+        top, left = (fn.random.uniform(range=(0, 1)) for _ in range(2))
+        node = fn.crop_mirror_normalize(
+            node, crop=(work.side,) * 2, crop_pos_y=top, crop_pos_x=left,
+            mirror=fn.random.coin_flip(), **constants,
+        )  # fmt: skip
+        if not work.erases:
+            return node
+        sides = fn.random.uniform(range=(0.14, 0.57), shape=[2])
+        anchor = fn.random.uniform(range=(0, 1), shape=[2]) * (1 - sides)
+        sides *= fn.random.coin_flip(probability=ERASE_PROB)
+        return fn.erase(node, anchor=anchor, shape=sides, normalized=True, axis_names="HW")
 
     def there(node: Any) -> Any:
         return node.gpu() if gpu else node
@@ -52,9 +68,13 @@ def runners(work: Workload, steps: int) -> dict[str, Callable[[], Any]]:
 
         return run
 
-    return {
+    found = {
         "fastmix": runner(lambda x, y: fastmix.dali.mixup(x, y, work.mixer())),
         "dali plain": runner(lambda x, y: stock(x, y, folded=False)),
+    }
+    if work.side:  # Folding would give a sample two different views.
+        return found
+    return found | {
         "dali folded": runner(lambda x, y: stock(x, y, folded=True)),
         "no mixing": runner(lambda x, y: (normalize(x), y)),
     }

@@ -19,7 +19,9 @@ import torch
 from . import results
 
 ROOT = Path(__file__).parents[1]
-_GPU_TESTS = "backends gpu contract call recipe collate workers peers fields tracing timm"
+_GPU_TESTS = (
+    "backends gpu contract call recipe collate workers peers fields tracing timm views batches"
+)
 
 
 def _run(command: list[str], limit: int, log: Path, **env: str) -> dict[str, object]:
@@ -55,14 +57,20 @@ def main() -> int:
     has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
     # Without torch's pool each tensor is an allocation of its own, with bounds of its own.
     sanitize = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", str(sanitizer), "--error-exitcode=1"]
-    bounds = ["-m", "gpu", "tests/test_backends.py", "-k", "many_blocks or layout or float16-gpu"]
+    bounds = [
+        "-m",
+        "gpu",
+        "tests/test_backends.py",
+        "-k",
+        "many_blocks or layout or float16-gpu or bad_index",
+    ]
     dali = ["-m", "gpu and dali", "tests/test_contract.py", "tests/test_dali.py"]
     # Each check's command and its limit in seconds.
     checks = {
-        "GPU tests": ([*pytest, *spread, "-m", "gpu and not dali", *files], 120),
+        "GPU tests": ([*pytest, *spread, "-m", "gpu and not dali", *files], 150),
         "DALI tests": ([*pytest, *spread, *dali], 60),
-        "compute-sanitizer": ([*sanitize, *pytest, *bounds], 40),
-        "benchmark": ([sys.executable, "-m", "benchmarks", "--json", str(out / "cuda.json")], 205),
+        "compute-sanitizer": ([*sanitize, *pytest, *bounds], 50),
+        "benchmark": ([sys.executable, "-m", "benchmarks", "--json", str(out / "cuda.json")], 270),
         "context": (
             [sys.executable, "-m", "benchmarks.context", "--json", str(out / "cuda-context.json")],
             50,

@@ -23,6 +23,11 @@ def check(work: Workload, name: str, result: Any) -> None:
         told = lam * levels[y_a] + (1 - lam) * levels[y_b]
     else:
         told = targets.float() @ levels
+    if work.side:  # Padding and erasing hide up to a third of a batch.
+        shown = (x.float() * STD[0] + MEAN[0]) * 255 - told.reshape(-1, 1, 1, 1)
+        if x.shape[2:] != (work.side,) * 2 or (shown.abs() < 10).float().mean() < 0.6:
+            raise AssertionError(f"{work.name}: {name} gives {x.shape}, or pixels that are off")
+        return
     seen = x.detach().flatten(1).float().mean(1)
     seen = (seen * STD[0] + MEAN[0]) * 255 if work.to else seen
     error = (seen - told).abs().max().item()
@@ -41,7 +46,10 @@ def _check_against_reference(work: Workload) -> None:
 def measure(work: Workload, rounds: int, seconds: float) -> dict[str, Any]:
     """Median seconds a batch. Each round times each contender for about `seconds`."""
     _check_against_reference(work)
-    found, gpu = getattr(contenders, work.door)(work), work.device != "cpu"
+    found, gpu = (
+        getattr(contenders, "views" if work.side else work.interface)(work),
+        work.device != "cpu",
+    )
     repeats = {}
     for name, contender in found.items():
         result = contender.call()
@@ -53,10 +61,12 @@ def measure(work: Workload, rounds: int, seconds: float) -> dict[str, Any]:
         repeats[name] = max(round(seconds / once), least)
 
     walls: dict[str, list[float]] = {name: [] for name in found}
-    devices: dict[str, list[float]] = {name: [] for name in found if gpu and work.door == "call"}
+    devices: dict[str, list[float]] = {
+        name: [] for name in found if gpu and work.interface == "call" and "dali" not in name
+    }
     for _ in range(rounds):
         for name, (call, batches) in found.items():
-            if work.small or work.door == "dali":
+            if (work.small and batches < 100) or "dali" in (work.interface, name[:4]):
                 call()  # Warms the caches, and uses up what was prefetched.
             walls[name].append(clocks.wall(call, repeats[name], gpu) / batches)
             if name in devices:

@@ -159,6 +159,6 @@ def steps(work: Workload) -> dict[str, Step]:
     if work.per == "batch" and len(work.shape) == 4 and not work.inplace:
         transform = (v2.CutMix if work.cutmix else v2.MixUp)(num_classes=work.classes)
         found["torchvision"] = _wrapped(work, transform)
-    if work.door == "call" and not work.inplace:
+    if work.interface == "call" and not work.inplace:
         found["torch.compile"] = compiled(work)
     return found

@@ -95,14 +95,14 @@ def _soak() -> str:
     runs = {"CPU": _load("cpu-soak"), "GPU": _load("cuda-soak")}
     keys = ["private MB", "shared MB", "descriptors", "GPU MB"]
     rows = [
-        [f"{where}: {door}", *(" / ".join(map(str, usage.get(key, []))) for key in keys)]
+        [f"{where}: {interface}", *(" / ".join(map(str, usage.get(key, []))) for key in keys)]
         for where, run in runs.items()
-        for door, usage in run["soak"].items()
+        for interface, usage in run["soak"].items()
     ]
     growth = runs["CPU"]["growth"]
     sizes = [[name, *map(str, row.values())] for name, row in growth.items()]
     head = ["uint8 to float32 on the CPU", *next(iter(growth.values()))]
-    return f"{_markdown(['door', *keys], rows)}\n\n{_markdown(head, sizes)}"
+    return f"{_markdown(['interface', *keys], rows)}\n\n{_markdown(head, sizes)}"
 
 
 def _chart(path: Path) -> None:

@@ -16,8 +16,12 @@ import torch
 import fastmix
 
 FOLDER = Path(__file__).with_name("results")
-_PACKAGES = r"numpy|numba|torch|torchvision|timm|triton|cupy-cuda\w+|nvidia-dali-cuda\w+"
-_SORTS = {"eager": "naive|timm|torchvision", "compiled": "torch.compile", "dali": "dali .*"}
+_PACKAGES = r"numpy|numba|torch|torchvision|timm|kornia|triton|cupy-cuda\w+|nvidia-dali-cuda\w+"
+_SORTS = {
+    "eager": "naive|timm|torchvision.*|batched torch|torch by epoch|kornia",
+    "compiled": "torch.compile",
+    "dali": "dali .*",
+}
 
 
 def processor() -> str:
@@ -83,7 +87,7 @@ def table(cells: list[dict[str, Any]]) -> str:
     rows = [head, ["---"] * len(head)]
     for cell in cells:
         seconds, device = cell["wall"]["fastmix"], cell["device"].get("fastmix")
-        peer = _figure(cell, "eager") or _figure(cell, "dali")
+        peer = "; ".join(filter(None, (_figure(cell, "eager"), _figure(cell, "dali"))))
         if added := _figure(cell, "added"):
             peer += f"; added time {added}"
         rows.append([

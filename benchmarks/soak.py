@@ -1,6 +1,6 @@
 """Long runs and large inputs: `python -m benchmarks.soak`.
 
-Sends 20,000 batches through each door and watches memory, shared memory and file descriptors,
+Sends 20,000 batches through each interface and watches memory, shared memory and file descriptors,
 workers included. Then grows the batch, the image and the class count tenfold.
 """
 
@@ -44,7 +44,7 @@ def _dali(x: torch.Tensor, y: torch.Tensor, mix: fastmix.Mixup, gpu: bool) -> It
     yield from DALIGenericIterator(pipeline(), ["x", "y"])
 
 
-def doors(device: str, count: int) -> dict[str, Iterable[Any]]:
+def interfaces(device: str, count: int) -> dict[str, Iterable[Any]]:
     x, y = torch.randint(256, (32, 3, 32, 32), dtype=torch.uint8), torch.arange(32)
     mix = fastmix.Mixup(32, cutmix_alpha=1, normalize=fastmix.Normalize(0.5, 0.25))
     samples, gpu = list(zip(x, y.tolist(), strict=True)), device != "cpu"
@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=results.FOLDER / f"{device}-soak.json")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    found = doors(device, args.batches)
+    found = interfaces(device, args.batches)
     soaked = {name: soak(name, found.pop(name), args.batches, device) for name in list(found)}
     sizes = {
         "128x3x224x224, 1,000 classes": (128, 224, 1000),

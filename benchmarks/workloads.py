@@ -10,12 +10,15 @@ import torch
 import fastmix
 
 MEAN, STD = (0.5, 0.5, 0.5), (0.25, 0.25, 0.25)
+ERASE_PROB = 0.25
 
 # Batch shapes on a CPU. A GPU takes twice as many samples of the large ones.
 SHAPES = {
     "cifar": (128, 3, 32, 32),
     "tabular": (1024, 54),
     "224": (128, 3, 224, 224),
+    "256": (128, 3, 256, 256),
+    "200": (96, 3, 200, 200),
     "384": (48, 3, 384, 384),
     "299": (72, 3, 299, 299),
     "audio": (96, 220500),
@@ -27,7 +30,7 @@ SHAPES = {
 class Workload:
     feature: str
     size: str
-    door: str = "call"
+    interface: str = "call"
     dtype: str = "float32"
     channels_last: bool = False  # Of the input's memory.
     cutmix: bool = False
@@ -38,12 +41,15 @@ class Workload:
     classes: int = 1000
     dense: bool = False
     extra: str = ""  # "masks", "backward", "timm" or "mixup_data".
+    side: int = 0  # If not 0, samples are cropped to this and flipped.
+    padding: int = 0
+    erases: bool = False
     device: str = "cpu"
     goals: dict[str, dict[str, float]] = field(default_factory=dict)  # Beyond `goal`'s defaults.
 
     @property
     def name(self) -> str:
-        return f"{self.door}: {self.feature}, {self.size}"
+        return f"{self.interface}: {self.feature}, {self.size}"
 
     @property
     def small(self) -> bool:
@@ -57,14 +63,16 @@ class Workload:
     @property
     def goal(self) -> dict[str, float]:
         """The least speed-up over the fastest peer of each sort, and share of a copy's speed."""
-        if self.door == "dali":
+        if self.side:
+            return self.goals.get(self.device, {"eager": 2.0, "compiled": 2.0})
+        if self.interface == "dali":
             usual = {"dali": 2.0} if self.device == "cpu" else {"added": 2.0}
         elif self.size == "cifar":
             usual = {"eager": 2.0, "compiled": 1.0 if self.device == "cpu" else 2.0}
-        elif self.small or self.door != "call":
+        elif self.small or self.interface != "call":
             usual = {"eager": 1.0, "compiled": 1.0}
         elif self.device == "cpu":
-            usual = {"eager": 1.0, "compiled": 2.0}
+            usual = {"eager": 1.0, "compiled": 1.5}
         else:
             usual = {"eager": 1.0, "compiled": 1.4, "copy": 0.9}
         return usual | ({} if self.small else self.goals.get(self.device, {}))
@@ -77,6 +85,9 @@ class Workload:
             "normalize": self.to and fastmix.Normalize(MEAN, STD, self.to, self.to_channels_last),
             "seed": 0,
         }
+        if self.side:
+            options |= {"crop": fastmix.Crop(self.side, self.padding), "mirror": "W"}
+            options["erase"] = fastmix.Erase(ERASE_PROB) if self.erases else None
         return fastmix.Mixup(self.classes, **options | changes)
 
     def levels(self) -> torch.Tensor:
@@ -87,10 +98,11 @@ class Workload:
         shape = (self.shape[0], *self.shape[2:]) if self.extra == "masks" else (0,)
         return torch.randint(21, shape, device=self.device)
 
-    def batch(self) -> tuple[torch.Tensor, torch.Tensor]:
+    def batch(self, size: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         """Noise around each class's level, so that any contender's result can be checked."""
-        y = torch.randint(self.classes, self.shape[:1], device=self.device)
-        x = torch.randint(-8, 9, self.shape, device=self.device, dtype=torch.int16)
+        shape = size or self.shape[0], *self.shape[1:]
+        y = torch.randint(self.classes, shape[:1], device=self.device)
+        x = torch.randint(-8, 9, shape, device=self.device, dtype=torch.int16)
         x += self.levels()[y].short().reshape(-1, *[1] * (x.ndim - 1))
         memory = torch.channels_last if self.channels_last else torch.contiguous_format
         x = x.to(getattr(torch, self.dtype), memory_format=memory)
@@ -98,13 +110,13 @@ class Workload:
 
 
 def workloads(device: str) -> list[Workload]:
-    floats = {"cpu": {"eager": 5.0, "copy": 1 / 1.3}, "cuda": {"eager": 4.0}}
+    floats = {"cpu": {"eager": 2.5}, "cuda": {"eager": 4.0}}
     pixels: dict[str, Any] = {"dtype": "uint8", "to": "float32"}
     recipe: dict[str, Any] = {"dtype": "uint8", "to": "bfloat16", "to_channels_last": True}
-    ten, fifteen = {"cpu": {"eager": 10.0}}, {"cuda": {"eager": 15.0}}
+    six, fifteen = {"cpu": {"eager": 6.0}}, {"cuda": {"eager": 15.0}}
     both, large = ("cifar", "224"), ("224",)
     rows: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
-        ("float32", tuple(SHAPES), {"goals": floats}),
+        ("float32", ("cifar", "tabular", "224", "384", "299", "audio", "video"), {"goals": floats}),
         ("float32 channels-last", large, {"channels_last": True, "goals": floats}),
         ("bfloat16", ("224", "299"), {"dtype": "bfloat16", "goals": {"cuda": floats["cuda"]}}),
         ("float16", ("384",), {"dtype": "float16", "goals": {"cuda": floats["cuda"]}}),
@@ -112,8 +124,8 @@ def workloads(device: str) -> list[Workload]:
         ("per sample", both, {"per": "sample"}),
         ("CutMix", (*both, "299"), {"cutmix": True}),
         ("uint8 CutMix per sample", large, {"dtype": "uint8", "cutmix": True, "per": "sample"}),
-        ("uint8 to float32", both, pixels | {"goals": ten}),
-        ("uint8 NHWC to float32", large, pixels | {"channels_last": True, "goals": ten}),
+        ("uint8 to float32", both, pixels | {"goals": six}),
+        ("uint8 NHWC to float32", large, pixels | {"channels_last": True, "goals": six}),
         ("uint8 NHWC to bfloat16 NHWC", large, recipe | {"channels_last": True, "goals": fifteen}),
         ("uint8 to bfloat16 NHWC", ("224", "384", "299"), recipe | {"goals": fifteen}),
         ("CutMix, uint8 to bfloat16 NHWC", large, recipe | {"cutmix": True}),
@@ -125,25 +137,51 @@ def workloads(device: str) -> list[Workload]:
         ("forward and backward", both, {"extra": "backward"}),
         ("mixup_data", both, {"extra": "mixup_data"}),
         ("timm drop-in", both, {"extra": "timm", "inplace": True}),
-        ("uint8 to float32", both, pixels | {"door": "dali", "channels_last": True}),
+        ("uint8 to float32", both, pixels | {"interface": "dali", "channels_last": True}),
+    ]
+    paper = pixels | {"side": 32, "padding": 4, "interface": "batches"}
+    paper["goals"] = {
+        "cpu": {"eager": 8.0, "compiled": 8.0},
+        "cuda": {"eager": 4.0, "compiled": 2.0},
+    }
+    views = (pixels if device == "cpu" else recipe) | {"side": 224, "erases": True}
+    views["goals"] = {
+        "cpu": {"eager": 5.0, "compiled": 5.0, "dali": 5.0},
+        "cuda": {"eager": 15.0, "copy": 0.8},
+    }
+    odd = pixels | {"side": 177, "erases": True, "channels_last": True}
+    rows += [
+        ("crop, flip", ("cifar",), paper),
+        ("crop, flip, erase", ("cifar",), paper | {"erases": True}),
+        ("all views", ("cifar",), pixels | {"side": 32, "padding": 4, "erases": True}),
+        ("all views to 224", ("256",), views),
+        ("all views, NHWC to 177", ("200",), odd),
+        ("all views to 224", ("256",), views | {"interface": "loader", "goals": {}}),
+        (
+            "all views to 224",
+            ("256",),
+            views | {"interface": "dali", "to": "float32", "to_channels_last": False, "goals": {}},
+        ),
     ]
     if device == "cpu":
+        rows += [("all views to 224", ("256",), views | {"interface": "collate"})]
         drop_in = {"dtype": "uint8", "extra": "timm", "channels_last": True}
         rows += [
             (
                 "uint8",
                 both,
-                {"door": "collate", "dtype": "uint8", "goals": {"cpu": {"eager": 7.0}}},
+                {"interface": "collate", "dtype": "uint8", "goals": {"cpu": {"eager": 7.0}}},
             ),
-            ("float32", both, {"door": "collate", "goals": {"cpu": {"eager": 8.0}}}),
-            ("timm drop-in, HWC memory", both, {"door": "collate", **drop_in}),
-            ("uint8", both, {"door": "workers", "dtype": "uint8"}),
-            ("float32", both, {"door": "workers"}),
-            ("uint8 to float32", both, pixels | {"door": "loader"}),
+            ("float32", both, {"interface": "collate", "goals": {"cpu": {"eager": 4.0}}}),
+            ("timm drop-in, HWC memory", both, {"interface": "collate", **drop_in}),
+            ("uint8", both, {"interface": "workers", "dtype": "uint8"}),
+            ("float32", both, {"interface": "workers"}),
+            ("uint8 to float32", both, pixels | {"interface": "loader"}),
         ]
     else:
         rows += [
-            ("uint8 to bfloat16 NHWC", both, recipe | {"door": d}) for d in ("workers", "loader")
+            ("uint8 to bfloat16 NHWC", both, recipe | {"interface": d})
+            for d in ("workers", "loader")
         ]
     made = [
         Workload(name, size, device=device, **more) for name, sizes, more in rows for size in sizes

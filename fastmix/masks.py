@@ -9,7 +9,7 @@ from .backends import reference
 from .compat import eager
 from .draw import unmixed
 from .options import interned
-from .plan import Frame, PlanData, blending_rows, checked, fitted, read_only
+from .plan import Frame, PlanData, blending_rows, checked, fitted, read_only, with_views
 from .program import apply_plan
 
 
@@ -28,6 +28,9 @@ class Plan(PlanData):
 
     def __init__(self, partner: Any, lam: Any = None, box: Any = None) -> None:
         read_only(self, checked(partner, lam, box))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a plan is read-only; make a new Plan with another {name}")
 
     def __repr__(self) -> str:
         return f"Plan(partner={self.partner!r}, lam={self.lam!r}, box={self.box!r})"
@@ -81,7 +84,7 @@ class Plan(PlanData):
             raise ValueError(f"the plan mirrors {lost}, which the masks lack; check layout=")
         crop = views.crop and replace(views.crop, fill=fill)
         views = replace(views, mirror=letters)
-        plan = PlanData(plan.partner, plan.lam, plan.box, plan.extent, plan.cycles, views)
+        plan = with_views(plan, views)
         return apply_plan(interned(layout=layout, crop=crop, mirror=letters), plan, masks)
 
     def _cut_count(self) -> int:

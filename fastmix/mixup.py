@@ -14,7 +14,7 @@ from .draw.views import draw as draw_views
 from .fields.inputs import frame_of
 from .masks import Plan
 from .options import DEFAULTS, Options, checked, for_programs
-from .plan import PlanData, read_only
+from .plan import read_only, with_views
 from .program import check_batch, plan_cuts
 
 _ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
@@ -104,10 +104,7 @@ class Mixup(Options):
         fitted = program.fit(plan)
         if fitted.views is None and self.has_views:
             refuse_in_backward()
-            views = draw_views(self, self.stream.advance(), program.frame)
-            fitted = PlanData(
-                fitted.partner, fitted.lam, fitted.box, fitted.extent, fitted.cycles, views
-            )
+            fitted = with_views(fitted, draw_views(self, self.stream.advance(), program.frame))
         return program.run(fitted, arrays)
 
     @eager

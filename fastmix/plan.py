@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     second: bool = False
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class PlanData:
     """One row a sample. Where one lam or box serves all rows, its stride is 0.
 
@@ -69,6 +69,10 @@ def read_only(target: Any, data: PlanData) -> Any:
     if data.views is not None:
         data.views.table.setflags(write=False)
     return plan
+
+
+def with_views(plan: PlanData, views: Views) -> PlanData:
+    return PlanData(plan.partner, plan.lam, plan.box, plan.extent, plan.cycles, views)
 
 
 def each_row(rows: Array, size: int) -> Array:

@@ -31,7 +31,7 @@ def check_batch(
     inplace: bool = False,
 ) -> tuple["Program", Arrays]:
     """The first half of a call: nothing is written, and no step is taken."""
-    xs, structure = flatten(x)
+    xs, structure = flatten(x) if kind_of(x) is None else ([x], None)
     if type(y) is tuple and type(x) is tuple and len(x) == len(y):
         raise TypeError(
             f"inputs and labels are both tuples of {len(x)}, like samples that are not stacked "

@@ -101,11 +101,11 @@ class Case:
 
 
 @st.composite
-def cases(draw, dtypes=BLENDED):
+def cases(draw, dtypes=BLENDED, layouts=LAYOUTS):
     def pick(*choices):
         return draw(st.sampled_from(choices))
 
-    layout = pick(*LAYOUTS)
+    layout = pick(*layouts)
     longest = {1: 1, 2: 700, 3: 70, 4: 24, 5: 9}[len(layout)]
     side = st.integers(1, longest) | st.sampled_from([8, 16, longest])
     shape = [pick(1, 3, 3, 4, 6) if letter == "C" else draw(side) for letter in layout]
@@ -172,14 +172,17 @@ class ViewCase(Case):
 
 
 @st.composite
-def view_cases(draw, dtypes=BLENDED):
+def view_cases(draw, dtype, layout, channels, result, erase):
+    """The arguments choose the compiled code; all else is drawn."""
+
     def pick(*choices):
         return draw(st.sampled_from(choices))
 
-    case = draw(cases(dtypes).filter(lambda case: case.options["layout"] != "N"))
-    options, layout = case.options, case.options["layout"]
-    sizes = [case.shape[axis] for axis in cut_axes(layout)]
-    channels = case.shape[layout.index("C")] if "C" in layout else 1
+    case = draw(cases([dtype], [layout]))
+    case.shape = tuple(channels if c == "C" else n for c, n in zip(layout, case.shape, strict=True))
+    options, sizes = case.options, [case.shape[axis] for axis in cut_axes(layout)]
+    mean = np.linspace(0.3, 0.6, channels)
+    options["normalize"] = result and fastmix.Normalize(mean, 0.3, *result)
     values = st.sampled_from([0, 7, tuple(range(1, channels + 1))])
     if pick(True, True, False):
         options["crop"] = fastmix.Crop(
@@ -190,10 +193,9 @@ def view_cases(draw, dtypes=BLENDED):
         )
     letters = layout[1:].replace("C", "" if "crop" in options else "C")
     options["mirror"] = "".join(draw(st.lists(st.sampled_from(letters), unique=True)))
-    if pick(True, False):
-        is_float = "float" in case.dtype or "normalize" in options
-        value = draw(values | st.just("random") if is_float else values)
-        options["erase"] = fastmix.Erase(0.8, value=value, after_mix=pick(False, True))
+    if erase:
+        value = draw(values | st.just("random") if "float" in dtype or result else values)
+        options["erase"] = fastmix.Erase(0.8, value=value, after_mix=erase == "after")
     index = pick("", "host", "device")
     return ViewCase(**vars(case) | {"inplace": False}, index=index, rows=pick(1, 7, 30))
 

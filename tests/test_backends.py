@@ -26,10 +26,32 @@ def test_agrees_with_reference(backend, dtype):
     check()
 
 
-@pytest.mark.parametrize("dtype", BLENDED)
-def test_views_agree_with_reference(backend, dtype):
-    @settings(max_examples=int(__import__("os").environ.get("EX", 10)))
-    @given(view_cases([dtype]))
+@pytest.mark.parametrize(
+    "choices",
+    [
+        ("uint8", "NCHW", 3, ("float32", False), "before"),
+        ("uint8", "NHWC", 3, ("bfloat16", True), "after"),
+        ("uint8", "NTCHW", 6, ("float16", True), None),
+        ("uint8", "NHWC", 3, None, None),
+        ("int8", "NHCW", 2, None, "after"),
+        ("int16", "NCT", 2, None, "before"),
+        ("uint16", "NHW", 1, ("float32", False), None),
+        ("float16", "NDHWC", 2, None, "before"),
+        ("bfloat16", "NCTHW", 3, None, None),
+        ("float32", "NTC", 6, None, "after"),
+        ("float32", "NT", 1, None, None),
+        ("float64", "NWH", 1, ("bfloat16", False), "before"),
+    ],
+    ids=lambda choices: "-".join(map(str, choices)),
+)
+def test_views_agree_with_reference(backend, choices, monkeypatch):
+    # So that small samples have several tiles and bands, and a thread several lines.
+    monkeypatch.setattr("fastmix.backends.numba.arguments._TILE_BYTES", 700)
+    monkeypatch.setattr("fastmix.backends.numba.arguments._WIDE_ELEMENTS", 200)
+    monkeypatch.setattr("fastmix.backends.cuda.gather_kernel._LEAST_THREADS", 64)
+
+    @settings(max_examples=int(__import__("os").environ.get("EX", 50)))
+    @given(view_cases(*choices))
     def check(case):
         got, wanted = case.run(*backend), case.run("reference")
         assert_same(got, wanted)
@@ -99,3 +121,30 @@ def test_a_bad_label_on_the_device_gives_nan_and_a_later_error(backend, bad):
     with pytest.raises(ValueError, match=message):
         mix(x, wrong)
     assert mix(x, y)[1].isfinite().all()
+
+
+@pytest.mark.parametrize(("shape", "side"), [((5, 3, 340, 300), 299), ((700, 3, 9, 8), 8)])
+@pytest.mark.parametrize("hwc", [False, True])
+def test_views_of_many_blocks(backend, shape, side, hwc):
+    x, y = values(shape, "uint8", np.random.default_rng(0)), torch.arange(shape[0])
+    x = x.contiguous(memory_format=torch.channels_last) if hwc else x
+    mix = fastmix.Mixup(
+        700, cutmix_alpha=1, per="sample", crop=fastmix.Crop(side, 4), mirror="HW", seed=0,
+        normalize=fastmix.Normalize((0.4, 0.5, 0.6), 0.25), erase=fastmix.Erase(value="random"),
+    )  # fmt: skip
+    wanted = mix.replace(backend="reference")(x, y, index=y.flip(0))
+    x, y = x.to(backend.device), y.to(backend.device)
+    assert_same(mix.replace(backend=backend.name)(x, y, index=y.flip(0)), wanted)
+
+
+@pytest.mark.parametrize("bad", [-1, 8, 2**40])
+def test_a_bad_index_on_the_device_gives_nan_and_a_later_error(backend, bad):
+    mix = fastmix.Mixup(10, backend=backend.name)
+    x, y = torch.ones(8, 4, device=backend.device), torch.arange(8, device=backend.device)
+    index, message = y.new_tensor([3, bad, 0]), rf"index\[1\] is {bad}, but the rows are 0 to 7"
+    if backend.name == "cuda":
+        assert mix(x, y, index=index)[1][1].isnan().all()
+        message, index = f"earlier batch.*{message}", y
+    with pytest.raises(ValueError, match=message):
+        mix(x, y, index=index)
+    assert mix(x, y, index=y[:3])[1].isfinite().all()

@@ -10,7 +10,7 @@ from benchmarks import measure, report
 from benchmarks.workloads import Workload
 
 
-def test_every_door_is_checked_timed_and_saved(tmp_path):
+def test_every_interface_is_checked_timed_and_saved(tmp_path):
     only = "(drop-in|dali.*|loader.*|(collate|workers): uint8), cifar"
     command = [
         sys.executable,

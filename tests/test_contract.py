@@ -1,4 +1,4 @@
-"""The promises that every door keeps on every backend."""
+"""The promises that every interface keeps on every backend."""
 
 from functools import partial
 
@@ -10,18 +10,18 @@ from hypothesis import strategies as st
 
 import fastmix
 
-from . import doors
+from . import interfaces
 from .cases import LAYOUTS, arranged, assert_same, values
 
 
-@pytest.fixture(params=doors.DOORS, scope="module")
-def door(request):
+@pytest.fixture(params=interfaces.INTERFACES, scope="module")
+def interface(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def mixed(door, backend):
-    return partial(doors.through, door, backend)
+def mixed(interface, backend):
+    return partial(interfaces.through, interface, backend)
 
 
 def marked(shape, dtype=torch.float32):
@@ -34,7 +34,7 @@ def means(x):
     return x.double().reshape(len(x), -1).mean(1)
 
 
-def test_weights_in_the_pixels_are_those_in_the_labels(door, mixed):
+def test_weights_in_the_pixels_are_those_in_the_labels(interface, mixed):
     dtypes = [torch.uint8, torch.int16, torch.uint16, torch.float16, torch.float32, torch.float64]
 
     @settings(max_examples=40)
@@ -45,7 +45,7 @@ def test_weights_in_the_pixels_are_those_in_the_labels(door, mixed):
 
         layout, seed = pick(*LAYOUTS), data.draw(st.integers(0, 1000))
         shape = (pick(2, 7, 1, 8), *(pick(3, 1, 8, 11) for _ in layout[1:]))
-        dtype = pick(*dtypes, *[torch.bfloat16] * (door is not doors.dali))
+        dtype = pick(*dtypes, *[torch.bfloat16] * (interface is not interfaces.dali))
         x, levels = marked(shape, dtype)
         x = arranged(x, pick("dense", "permuted", "misaligned", "sliced"), seed, "cpu")
         alpha, cutmix_alpha = pick((1, 0), *[(0, 1), (1, 1)] * (layout != "N"))
@@ -83,11 +83,11 @@ def test_integers_never_wrap(mixed, dtype):
     assert_same(mixed(x, [0] * 64, 2, per="sample")[0], x)
 
 
-def test_channels_last_stays_so(door, mixed):
+def test_channels_last_stays_so(interface, mixed):
     x = torch.randn(4, 3, 8, 8)
     out = mixed(x.contiguous(memory_format=torch.channels_last), [0, 1, 2, 3], 4)[0]
     assert_same(out, mixed(x, [0, 1, 2, 3], 4)[0])
-    assert out.is_contiguous(memory_format=torch.channels_last) or door is doors.dali
+    assert out.is_contiguous(memory_format=torch.channels_last) or interface is interfaces.dali
 
 
 def test_expanded_input(mixed):
@@ -118,13 +118,13 @@ def test_nan_with_weight_zero_stays_out(mixed):
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_normalize(door, mixed, layout, channels_last):
+def test_normalize(interface, mixed, layout, channels_last):
     mean, std = torch.tensor([0.4, 0.5, 0.6]), torch.tensor([0.2, 0.3, 0.25])
     x = values((2, 3, 8, 6), "uint8", np.random.default_rng(0))
     given = x if layout == "NCHW" else x.permute(0, 2, 3, 1).contiguous()
     normalize = fastmix.Normalize(mean, std, channels_last=channels_last)
     out, targets = mixed(given, [0, 1], 2, normalize=normalize, layout=layout)
-    if door is doors.dali and channels_last:
+    if interface is interfaces.dali and channels_last:
         out = out.permute(0, 3, 1, 2)
     wanted = torch.einsum("ij,jchw->ichw", targets, x / 255)
     torch.testing.assert_close(out, (wanted - mean[:, None, None]) / std[:, None, None])
@@ -230,10 +230,10 @@ def normalizing(mean, std=0.5):
         ((X, X[:, :, :3]), IDS, {"cutmix_alpha": 1}, "must agree in batch size and cut axes"),
     ],
 )
-def test_refusals_name_the_cause(door, mixed, x, y, options, message):
+def test_refusals_name_the_cause(interface, mixed, x, y, options, message):
     options = dict(options)
     # DALI passes on an operator's error inside one of its own.
     with pytest.raises(
-        RuntimeError if door is doors.dali else (ValueError, TypeError), match=message
+        RuntimeError if interface is interfaces.dali else (ValueError, TypeError), match=message
     ):
         mixed(x, y, options.pop("classes", 3), **options)

@@ -169,3 +169,35 @@ print([gpu for gpu in range(last) if torch._C._cuda_hasPrimaryContext(gpu)])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["0", "32.0", "[]"], done.stderr
+
+
+@pytest.mark.parametrize("index_on", ["cpu", "cuda"])
+def test_views_take_one_launch_no_temporary_and_no_wait(index_on):
+    normalize = fastmix.Normalize(0.5, 0.25, torch.bfloat16, channels_last=True)
+    views = {"crop": fastmix.Crop(56, 4), "mirror": "W", "erase": fastmix.Erase(value="random")}
+    mix = fastmix.Mixup(1000, cutmix_alpha=1, switch_prob=1, normalize=normalize, **views)
+    (x, y), index = batch(1000, (3, 64, 64)), torch.randperm(1000, device=index_on)[:128]
+    mix(x, y, index=index)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        out, targets = mix(x, y, index=index)
+        torch.cuda.synchronize()
+    on_gpu = [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    assert on_gpu == ["gather"]
+    assert torch.cuda.max_memory_allocated() - before <= out.nbytes + targets.nbytes + 2**20
+    torch.cuda._sleep(BUSY)
+    mix(x, y, index=index)
+    assert not torch.cuda.current_stream().query()
+
+
+def test_batches_of_cupy_arrays():
+    import cupy
+
+    x, y = (t.cpu().numpy() for t in batch(20))
+    options = {"crop": fastmix.Crop(30, 2), "mirror": "W", "erase": fastmix.Erase(), "seed": 0}
+    wanted = list(fastmix.Batches((x, y), fastmix.Mixup(10, **options), 8))
+    for backend in ("cuda", "reference"):
+        mix = fastmix.Mixup(10, backend=backend, **options)
+        got = fastmix.Batches((cupy.asarray(x), cupy.asarray(y)), mix, 8)
+        assert_same([[part.get() for part in each] for each in got], wanted)

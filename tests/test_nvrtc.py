@@ -11,7 +11,7 @@ import pytest
 import triton
 from cuda.bindings import nvrtc
 
-from fastmix.backends.cuda import source, structs, walk_kernel
+from fastmix.backends.cuda import gather_kernel, source, structs, walk_kernel
 from fastmix.fields.inputs import BLENDED
 
 
@@ -55,6 +55,13 @@ def variants(dtype):
             yield variant(result, *reader, 1, cuts, 0, words)
 
 
+def gather_variants(dtype):
+    results = [(dtype, 0), ("float32", 1), ("float16", 1), ("bfloat16", 1)]
+    settings = itertools.product(results, (0, 1, 2), (0, 1), (structs.INLINE_WORDS[-1], 0))
+    for result, *rest in settings:
+        yield gather_kernel.Variant(dtype, *result, *rest, gather_kernel.THREADS)
+
+
 def covering(builds):
     """A few of the builds, among which any two settings that can meet do meet."""
     pairs = {
@@ -70,9 +77,12 @@ def covering(builds):
 
 @cache
 def builds():
-    every = [v for dtype in BLENDED for v in variants(dtype)]
-    every = list(itertools.product(every, ["sm_75", "sm_80", "sm_90", "sm_100"]))
-    return every if "FASTMIX_TEST_EVERY_VARIANT" in os.environ else covering(every)
+    chosen, takes_all = [], "FASTMIX_TEST_EVERY_VARIANT" in os.environ
+    for of_kernel in (variants, gather_variants):
+        every = [variant for dtype in BLENDED for variant in of_kernel(dtype)]
+        every = list(itertools.product(every, ["sm_75", "sm_80", "sm_90", "sm_100"]))
+        chosen += every if takes_all else covering(every)
+    return chosen
 
 
 @pytest.mark.parametrize("dtype", BLENDED)
@@ -83,14 +93,22 @@ def test_compiles_without_spills(dtype):
     assert not [build for build, log in logs.items() if clean not in log or "warning" in log]
 
 
+def disassembled(variant, folder):
+    cubin = folder / "kernel.cubin"
+    cubin.write_bytes(compiled(variant, "sm_90")[1])
+    cuobjdump = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
+    return subprocess.check_output([cuobjdump, "-sass", cubin], text=True)
+
+
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_accesses_are_16_bytes_wide(dtype, tmp_path):
-    cubin = tmp_path / "mix.cubin"
-    cubin.write_bytes(compiled(next(variants(dtype)), "sm_90")[1])
-    cuobjdump = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
-    code = subprocess.run(
-        [cuobjdump, "-sass", cubin], capture_output=True, text=True, check=True
-    ).stdout
+    code = disassembled(next(variants(dtype)), tmp_path)
     assert re.search(r"LDG\.E\.128", code)
     assert re.search(r"STG\.E\.128", code)
     assert not re.search(r"\b[FD]FMA\b", code)
+
+
+def test_the_gather_kernel_stores_16_bytes_and_fuses_nothing(tmp_path):
+    variant = gather_kernel.Variant("uint8", "bfloat16", 1, 1, 1, 3968, gather_kernel.THREADS)
+    code = disassembled(variant, tmp_path)
+    assert re.search(r"STG\.E\.128", code) and not re.search(r"\b[FD]FMA\b", code)

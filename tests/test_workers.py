@@ -95,6 +95,14 @@ def test_two_ranks_with_one_seed_draw_apart_and_repeat(tmp_path):
     drawn = runs[0][0] + runs[0][1]
     assert len(set(drawn)) == len(drawn) == 36
 
+    # `Batches`, with a seed for each rank.
+    first, second = (json.loads((tmp_path / f"shares{rank}.json").read_text()) for rank in (0, 1))
+    for samples in first:
+        assert first[samples][0] != first[samples][1]
+        for mine, theirs in zip(first[samples], second[samples], strict=True):
+            assert len(mine) == len(theirs) and all(mine + theirs)
+            assert sorted(itertools.chain(*mine, *theirs)) == list(range(int(samples)))
+
 
 def test_a_new_mixer_never_gets_the_switch_that_a_worker_still_reads():
     loader = make_loader(Mixup(4, alpha=50), OwnCollate, persistent_workers=True)

@@ -11,6 +11,8 @@ import numpy as np
 Array = Any
 
 WRAPPED = "torch must see each operator on it, or keeps part of its value outside its memory"
+# A tensor with no memory has its offset for an address, which is below this.
+LEAST_SURE_ADDRESS = 2**40
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 ITEMSIZE = {
     **dict.fromkeys(("bool", "uint8", "int8"), 1),

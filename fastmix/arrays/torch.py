@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from ..compat import torch as compat
-from .base import ITEMSIZE, WRAPPED, Array, Kind, Spec
+from .base import ITEMSIZE, LEAST_SURE_ADDRESS, WRAPPED, Array, Kind, Spec
 
 # From this size NumPy asks Linux for huge pages. torch never does, and the page faults of a fresh
 # tensor then cost several times the mixing.
@@ -103,7 +103,7 @@ class TorchKind(Kind):
         if compat.is_intercepted():  # `numpy` would read a wrapper's memory, and not its value.
             values = [value.item() for value in x.flatten()]
             return np.array(values, str(x.dtype).removeprefix("torch.")).reshape(x.shape)
-        return x.numpy(force=x.requires_grad or not x.is_cpu or x.is_neg())
+        return x.numpy(force=True) if x.requires_grad or not x.is_cpu or x.is_neg() else x.numpy()
 
     def mark_written(self, x: Array) -> None:
         torch.autograd.graph.increment_version(x)
@@ -134,6 +134,8 @@ def _has_memory(x: Array) -> bool:
     if type(x).__torch_dispatch__ is not _PLAIN_DISPATCH:
         return False
     try:
+        if x.data_ptr() >= LEAST_SURE_ADDRESS:
+            return True
         storage = x.untyped_storage()
         if storage.data_ptr() or not x.numel():
             return True

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import ITEMSIZE, NUMPY, Array, Kind, Spec
+from .base import ITEMSIZE, LEAST_SURE_ADDRESS, NUMPY, Array, Kind, Spec
 from .picked import Picked
 from .strides import dense_strides, memory_order
 
@@ -60,8 +60,8 @@ def locate(spec: Spec, x: Array) -> tuple[int, np.ndarray]:
     if type(x) is not Samples:
         return spec.kind.address(x), _EVENLY_SPACED
     addresses = np.fromiter(map(x.spec.kind.address, x.items), np.int64, len(x.items))
-    lowest = int(addresses.argmin())  # A sample with no memory has its offset for an address.
-    if addresses.item(lowest) < 2**40 and x.spec.kind.spec(x.items[lowest]).opaque:
+    lowest = int(addresses.argmin())
+    if addresses.item(lowest) < LEAST_SURE_ADDRESS and x.spec.kind.spec(x.items[lowest]).opaque:
         raise ValueError(f"sample {lowest} has no memory; give it values")
     return 0, addresses
 

@@ -11,7 +11,7 @@ import torch
 from ..arrays import Array, Spec, describe
 from ..arrays.unstacked import stacked
 from ..fields.inputs import Input
-from ..plan import PlanData, distinct_rows
+from ..plan import PlanData
 from . import reference
 
 
@@ -38,8 +38,7 @@ def with_gradient(mix: Callable[..., Any], field: Input, prepare: Callable[[Inpu
         return own.to(grad.dtype), theirs.to(grad.dtype)
 
     def tracked(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        with torch.no_grad():
-            out, targets = mix(plan, a, b, y_a, y_b)
+        out, targets = mix(plan, a, b, y_a, y_b)
         a, b = stacked(field.spec, a), field.other and stacked(field.other, b)
         # In a tuple, `out` is no input of the node, and so comes back as itself and not as a view.
         return _Mixed.apply(a, b, (out, gradients, plan)), targets
@@ -72,11 +71,11 @@ def _by_reference(field: Input, plan: PlanData, grad: Array) -> tuple[Array, Arr
 
 def _inverse(plan: PlanData) -> PlanData | None:
     """With one lam and one box over a permutation, the gradient is a mix along its inverse."""
-    if any(rows is not None and len(distinct_rows(rows)) > 1 for rows in (plan.lam, plan.box)):
+    if plan.lam.strides[0] or (plan.box is not None and plan.box.strides[0]):
         return None
-    partner = np.full(len(plan), -1)
-    partner[plan.partner] = np.arange(len(plan))
-    if plan.cycles is None and partner.min() < 0:
+    if plan.cycles is None and not np.bincount(plan.partner, minlength=len(plan)).all():
         return None
+    partner = np.empty_like(plan.partner)
+    partner[plan.partner] = np.arange(len(partner))
     cycles = None if plan.cycles is None else plan.cycles[:, ::-1]
     return PlanData(partner, plan.lam, plan.box, plan.extent, cycles)

@@ -15,6 +15,9 @@ from .. import processes
 processes.held_at_fork.append(compiler_lock.global_compiler_lock)
 _dispatchers: list[Any] = []  # They own the machine code.
 
+# Without its runtime Numba counts no references, which would take an atomic step for each slice.
+NO_RUNTIME = {"_nrt": False}
+
 
 class _ForgivingCache(caching.FunctionCache):
     """A cache only saves time: an empty file or a full disk must cost no more than that."""

@@ -53,17 +53,20 @@ def from_numpy() -> np.random.Generator:
 def group_rank() -> int | None:
     """The rank in torch.distributed's default group, if there is one."""
     distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
-    return None
+    is_initialized = getattr(distributed, "is_initialized", None)  # Some builds of torch lack it.
+    return (
+        int(distributed.get_rank()) if distributed and is_initialized and is_initialized() else None
+    )
 
 
 def rank(inherited: int | None = None) -> int:
     """`inherited` is the group rank of the process that started this one."""
-    for found in (group_rank(), inherited):
-        if found is not None:
-            return found
-    return max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
+    found = group_rank()
+    if found is None:
+        found = inherited
+    if found is None:
+        found = max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
+    return found
 
 
 def worker_seed() -> int | None:

@@ -10,6 +10,8 @@ import numpy as np
 from ..arrays import FLOATS, ITEMSIZE, NUMPY, Array, Spec, kind_of
 from ..options import Options
 
+_INT64 = np.dtype(np.int64)
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -167,8 +169,8 @@ def checked(field: Labels, labels: np.ndarray) -> np.ndarray:
     """Host labels, their values checked: int64 ids, float32 rows, or else as they came."""
     if field.ids:
         assert field.classes is not None
-        labels = labels.reshape(-1)
-        if labels.dtype == np.int64 and len(labels):
+        labels = labels if labels.ndim == 1 else labels.reshape(-1)
+        if labels.dtype == _INT64 and len(labels):
             unsigned = labels.view(np.uint64)  # The usual case in one pass; `max` takes longer.
             if unsigned.item(unsigned.argmax()) < field.classes:
                 return np.ascontiguousarray(labels)

@@ -41,7 +41,9 @@ def warm_up() -> None:
 
 def prepare(field: Input, labels: Labels | None) -> Callable[..., tuple[Array, Any]]:
     spec, other, inplace = field.spec, field.other or field.spec, field.inplace
-    loop, fixed = (arguments.for_walk if field.view is None else arguments.for_views)(field)
+    loop, scratch, fixed = (arguments.for_walk if field.view is None else arguments.for_views)(
+        field
+    )
     pixels, has_views = arguments.pixels_of(field), field.view is not None
     traffic = spec.shape[0] * field.sample_size * (ITEMSIZE[spec.dtype] + ITEMSIZE[field.dtype])
     allocate, address, second = field.allocator(), spec.kind.address, field.other is not None
@@ -65,12 +67,13 @@ def prepare(field: Input, labels: Labels | None) -> Callable[..., tuple[Array, A
         if inplace:
             spec.kind.mark_written(a)
         if count == 1:
-            loop(0, rows, 0, pixels, *given)
+            loop(np.empty(scratch, np.uint8), 0, rows, 0, pixels, *given)
         else:
             shares = [(*span, 0, pixels) for span in _spans(rows, count)]
             if starts is not None:  # Rows written in place depend on each other; pixels never do.
                 shares = [(0, rows, *span) for span in _spans(pixels, count)]
-            threads.run([partial(loop, *share, *given) for share in shares], (out, a, b))
+            works = [partial(loop, np.empty(scratch, np.uint8), *s, *given) for s in shares]
+            threads.run(works, (out, a, b))
         return out, None if make_targets is None else make_targets(plan, y_a, y_b)
 
     return mix

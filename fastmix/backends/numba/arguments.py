@@ -17,6 +17,7 @@ from . import loops, view_loop
 # own row comes. Work in place passes each tile through scratch memory, best done in L1.
 _TILE_BYTES = 1 << 18
 _TILE_BYTES_IN_PLACE = 1 << 14
+_WIDE_ELEMENTS = 4032  # Of a view that is being erased; two of them fit in L1.
 _MOST_UNROLLED_CHANNELS = 4
 _MOST_PREFETCHED_BYTES = 1 << 13  # The processor finds its own way through a larger sample.
 
@@ -46,19 +47,25 @@ def _shared(field: Input, tile_bytes: int, itemsize: int) -> tuple[int, bool, li
     return unrolled, field.order == planar or len(scale) == 1, fixed
 
 
-def for_walk(field: Input) -> tuple[Any, Sequence[Any]]:
+def for_walk(field: Input) -> tuple[Any, int, Sequence[Any]]:
+    """The loop, the bytes of scratch memory that it needs, and its last arguments."""
     tile_bytes = _TILE_BYTES_IN_PLACE if field.inplace else _TILE_BYTES
     channels, planar_out, fixed = _shared(field, tile_bytes, ITEMSIZE[field.spec.dtype])
     both = field.spec, field.other or field.spec
     planar_in = all(lies_densely(spec, field.channel_orders[0]) for spec in both)
-    return loops.walk_loop(*field.carriers, channels, planar_in, planar_out, field.inplace), fixed
+    loop = loops.walk_loop(*field.carriers, channels, planar_in, planar_out, field.inplace)
+    needs_scratch = field.inplace or (channels != 0 and bool(field.cut))
+    return (
+        loop,
+        2 * fixed[-1] * _channels(field) * ITEMSIZE[field.spec.dtype] * needs_scratch,
+        fixed,
+    )
 
 
-def for_views(field: Input) -> tuple[Any, Sequence[Any]]:
+def for_views(field: Input) -> tuple[Any, int, Sequence[Any]]:
     spec, view, size = field.spec, field.view, ITEMSIZE[field.spec.dtype]
     assert view is not None
-    widest = max(size, 4) if view.erase == "before" else size
-    channels, planar_out, fixed = _shared(field, _TILE_BYTES, widest)
+    channels, planar_out, fixed = _shared(field, _TILE_BYTES, size)
     planar, interleaved = field.channel_orders
     planar_in = _channels(field) == 1 or spec.strides[field.channel or 0] != size
     read = axes_of(field, planar if planar_in else interleaved)
@@ -86,15 +93,22 @@ def for_views(field: Input) -> tuple[Any, Sequence[Any]]:
         written[-1].size,
         view.erase,
     )
-    return loop, [
-        *fixed,
-        np.array(read, np.int64),
-        np.array(written, np.int64),
-        view.fill_bits(spec.dtype),
-        noise_table() if view.erased is None else view.erased,
-        view.crops,
-        view.reflects,
-        view.erased is None,
-        len(field.cut),
-        sample_bytes if is_dense and sample_bytes <= _MOST_PREFETCHED_BYTES else 0,
-    ]
+    wide_pixels = max(_WIDE_ELEMENTS // (_channels(field) * unit), 1) * unit
+    scratch = 2 * _channels(field) * (fixed[-1] * size + wide_pixels * 8) + 3 * view_loop.CACHE_LINE
+    return (
+        loop,
+        scratch,
+        [
+            *fixed,
+            np.array(read, np.int64),
+            np.array(written, np.int64),
+            view.fill_bits(spec.dtype),
+            noise_table() if view.erased is None else view.erased,
+            view.crops,
+            view.reflects,
+            view.erased is None,
+            len(field.cut),
+            wide_pixels,
+            sample_bytes if is_dense and sample_bytes <= _MOST_PREFETCHED_BYTES else 0,
+        ],
+    )

@@ -16,9 +16,11 @@ Floats = Annotated[Any, types.Array(types.float32, 1, "A", readonly=True)]
 FloatRows = Annotated[Any, types.Array(types.float32, 2, "C", readonly=True)]
 Table = Annotated[Any, types.Array(types.int32, 2, "A", readonly=True)]
 Boxes = Annotated[Any, types.Array(types.int32, 3, "A", readonly=True)]
+Scratch = Annotated[Any, types.Array(types.uint8, 1, "C")]
 
-# Each set of constant arguments gets code of its own, which LLVM puts into the loop that calls it.
-inlined = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, **compat.NO_RUNTIME}
+# Each set of constant arguments gets code of its own, which LLVM may put into its caller.
+helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 
 # Numba notices changes only to the file that a loop is in.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -36,4 +38,4 @@ def compiled(function: Callable[..., Any], *variant: object, **more_types: Any) 
         more_types.get(name) or (types.int64 if hint is int else hint.__metadata__[0])
         for name, hint in hints.items()
     ]
-    return compat.entry_point(numba.njit(nogil=True, error_model="numpy")(function), signature)
+    return compat.entry_point(numba.njit(nogil=True, **_OPTIONS)(function), signature)

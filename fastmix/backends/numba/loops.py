@@ -11,19 +11,23 @@ import numpy as np
 from numba import types
 
 from ...arrays import ITEMSIZE
-from .compiling import Boxes, Floats, IntRows, Ints, compiled, inlined
+from .compiling import Boxes, Floats, IntRows, Ints, Scratch, compiled, helper
 from .memory import copy, load, store
 
+_MOST_RECOPIED_BYTES = (
+    1 << 14
+)  # In L1, one long copy under the box beats many short ones beside it.
 MANY_CHANNELS = -1  # More than are unrolled.
+NEVER, AFTER_BLEND, BEFORE_BLEND = range(3)  # When to normalise.
 
 
-@inlined
+@helper
 def sample_at(first: int, stride: int, offsets: Any, index: int) -> int:
     """See `arrays.unstacked.locate`."""
     return first + (offsets[index] if len(offsets) else index * stride)
 
 
-@inlined
+@helper
 def pastes(boxes: Any, row: int) -> bool:
     found = len(boxes) > 0
     for axis in range(boxes.shape[1]):
@@ -31,7 +35,7 @@ def pastes(boxes: Any, row: int) -> bool:
     return found
 
 
-@inlined
+@helper
 def splice(out: int, a: int, b: int, begin: int, end: int, width: int, box: Any, cuts: Any) -> None:
     """Pixels `begin` to `end`, of `width` bytes: from `b` inside the box, from `a` outside.
 
@@ -40,6 +44,9 @@ def splice(out: int, a: int, b: int, begin: int, end: int, width: int, box: Any,
     """
     place, stride, size = cuts[0, 0], cuts[0, 1], cuts[0, 2]
     line = stride * size
+    if out != a and (end - begin) * width <= _MOST_RECOPIED_BYTES:
+        copy(out + begin * width, a + begin * width, (end - begin) * width)
+        a = out
     done = begin
     start = begin - begin % line
     while start < end:
@@ -64,7 +71,7 @@ def splice(out: int, a: int, b: int, begin: int, end: int, width: int, box: Any,
         copy(out + done * width, a + done * width, (end - done) * width)
 
 
-@inlined
+@helper
 def blend(
     to: int,
     own: int,
@@ -76,7 +83,7 @@ def blend(
     shift: Any,
     source: str,
     result: str,
-    normalize: bool,
+    normalize: int,
     planar_in: bool,
     planar_out: bool,
     may_be_alone: bool,
@@ -90,9 +97,14 @@ def blend(
     def element(p: int, c: int, alone: bool) -> None:
         at = c * planes[0] + p if planar_in else p * count + c
         m = load(own, at, source)
+        if normalize == BEFORE_BLEND:
+            m = m * scale[c] + shift[c]
         if not alone:
-            m = w * m + v * load(partner, at, source)
-        if normalize:
+            theirs = load(partner, at, source)
+            if normalize == BEFORE_BLEND:
+                theirs = theirs * scale[c] + shift[c]
+            m = w * m + v * theirs
+        if normalize == AFTER_BLEND:
             m = m * scale[c] + shift[c]
         store(to, c * planes[1] + p if planar_out else p * count + c, m, result)
 
@@ -125,8 +137,10 @@ def walk_loop(
 ) -> Any:
     """The loop for samples without gaps. `channels` is 0 without normalisation."""
     size_in, size_out, normalize = ITEMSIZE[source], ITEMSIZE[result], channels != 0
+    when = AFTER_BLEND if normalize else NEVER
 
     def mix(
+        scratch: Scratch,  # Two tiles, for work in place or for boxes that are normalised.
         first_step: int,
         last_step: int,
         first_pixel: int,
@@ -151,7 +165,6 @@ def walk_loop(
         planes, width = (count, size_in) if planar_in else (1, count * size_in)
         width_out = size_out if planar_out else count * size_out
         room = tile * count * size_in
-        scratch = np.empty(2 * room if inplace or (normalize and len(boxes)) else 0, np.uint8)
         spare: Any = np.int64(scratch.ctypes.data)
         stride_out, stride_a, stride_b = strides[0], strides[1], strides[2]
 
@@ -202,11 +215,10 @@ def walk_loop(
                     # LLVM vectorises the loop only where the result overlaps no input.
                     blend(
                         spare if inplace else to, own, partner, w, end - begin, (plane, pixels),
-                        scale, shift, source, result, normalize, planar_in, planar_out, normalize,
+                        scale, shift, source, result, when, planar_in, planar_out, normalize,
                     )  # fmt: skip
                     if inplace:
                         copy(to, spare, size)
-        scratch[:0] = 0  # Keeps the scratch memory alive to here.
 
     variant = source, result, channels, planar_in, planar_out, inplace
     return compiled(mix, *variant, **constant_types(channels))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...views import MIRRORED, NOISE_BITS, NOISE_FACTORS, STARTS
-from .compiling import inlined
+from .compiling import helper
 from .memory import copy, move, store, store_bits
 
 _SIZE, _SOURCE_SIZE, _STRIDE, _CUT, _MIRROR, _NOISE_STEP, _CHANNEL_STEP = range(7)
@@ -18,7 +18,7 @@ _FIRST_FACTOR, _SECOND_FACTOR = NOISE_FACTORS
 _LEAST_MEMCPY_BYTES = 256  # With less, the call takes longer than the copy.
 
 
-@inlined
+@helper
 def _rectangle(axes: Any, at: int, end: int) -> tuple[int, int, int, int, int]:
     """The first rectangle of a stretch: its plane, its first y and x, its height and width."""
     line, x = divmod(at, axes[_X, _SIZE])
@@ -28,7 +28,7 @@ def _rectangle(axes: Any, at: int, end: int) -> tuple[int, int, int, int, int]:
     return plane, y, x, height, width
 
 
-@inlined
+@helper
 def _run(axes: Any, axis: int, view: Any, at: int, crops: int, reflects: int) -> tuple[int, ...]:
     """From `at` on: the position in the source, or -1; the direction; how long that holds."""
     size, position, direction = axes[axis, _SOURCE_SIZE], at, 1
@@ -47,7 +47,7 @@ def _run(axes: Any, axis: int, view: Any, at: int, crops: int, reflects: int) ->
     return position, direction, size - position if direction > 0 else position + 1
 
 
-@inlined
+@helper
 def _fill(to: int, first: int, count: int, bits: Any, channel: int, step: int, size: int) -> None:
     """`count` elements from a line's element `first`. The channel changes every `step` of them."""
     done = count if step == 0 else min(count, step * len(bits))
@@ -64,7 +64,7 @@ def _fill(to: int, first: int, count: int, bits: Any, channel: int, step: int, s
         done += more
 
 
-@inlined
+@helper
 def _copy_lines(
     to: int,
     to_step: int,
@@ -101,7 +101,7 @@ def _copy_lines(
                 move(to + y * to_step + x * unit, source + y * step + x * stride, 1, unit, False)
 
 
-@inlined
+@helper
 def crop_and_mirror(
     to: int,
     sample: int,
@@ -154,7 +154,7 @@ def crop_and_mirror(
         at, to = at + height * width, to + height * width * unit
 
 
-@inlined
+@helper
 def _erased(axes: Any, axis: int, view: Any, box: int) -> tuple[int, int]:
     cut = axes[axis, _CUT]
     if cut < 0:
@@ -162,14 +162,14 @@ def _erased(axes: Any, axis: int, view: Any, box: int) -> tuple[int, int]:
     return np.int64(view[box + 2 * cut]), np.int64(view[box + 2 * cut + 1])
 
 
-@inlined
+@helper
 def _noise(table: Any, place: int) -> Any:
     hashed = np.uint32(np.uint32(place) * np.uint32(_FIRST_FACTOR))
     hashed = np.uint32(np.uint32(hashed ^ (hashed >> np.uint32(15))) * np.uint32(_SECOND_FACTOR))
     return table[hashed >> np.uint32(32 - NOISE_BITS)]
 
 
-@inlined
+@helper
 def erase(
     to: int,
     at: int,

@@ -13,7 +13,7 @@ from ...arrays.strides import dense_allocator
 from ...fields.labels import Labels
 from ...plan import PlanData
 from .. import reference
-from .compiling import FloatRows, Floats, Ints, compiled, inlined
+from .compiling import FloatRows, Floats, Ints, compiled, helper
 from .memory import store
 
 _BLEND, _UNION, _NEAREST = range(3)
@@ -40,7 +40,7 @@ def prepare(field: Labels, like: Spec) -> Callable[[PlanData, Array, Array], Any
     return make
 
 
-@inlined
+@helper
 def _combine(mode: int, w: Any, own: Any, partner: Any) -> Any:
     if w == 1 or (mode == _NEAREST and w >= 0.5):
         return own

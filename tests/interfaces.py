@@ -1,4 +1,4 @@
-"""Every door as one function: `door(mix, x, y, device)`, from host tensors to host results."""
+"""Every interface as one function: `interface(mix, x, y, device)`, from host tensors to host results."""
 
 import pytest
 import torch
@@ -52,9 +52,9 @@ def dali(mix, x, y, device):
     ]
 
 
-DOORS = [call, collate, deferred, loader, pytest.param(dali, marks=pytest.mark.dali)]
+INTERFACES = [call, collate, deferred, loader, pytest.param(dali, marks=pytest.mark.dali)]
 
 
-def through(door, backend, x, y, classes, **options):
+def through(interface, backend, x, y, classes, **options):
     mix = fastmix.Mixup(classes, **{"seed": 0, "backend": backend.name} | options)
-    return each_tensor(torch.Tensor.cpu, door(mix, x, y, backend.device))
+    return each_tensor(torch.Tensor.cpu, interface(mix, x, y, backend.device))
