@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from importlib.util import find_spec
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -39,7 +39,7 @@ def per_sample(work: Workload, x: torch.Tensor, y: torch.Tensor) -> Peer:
 
 
 def _draws(work: Workload, count: int, spare: int) -> list[torch.Tensor]:
-    """Each sample's top, left and flip; and its erased box, which is clipped and not drawn again."""
+    """Each sample's top, left and flip; and its erased box, clipped and not drawn again."""
     u = torch.rand(8 if work.erases else 3, count, device=work.device)
     drawn = [*(u[:2] * (spare + 1)).long(), u[2] < 0.5]
     if work.erases:

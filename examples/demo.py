@@ -1,4 +1,4 @@
-"""Mix real photographs through a DataLoader and a DALI pipeline, draw them, and time the mixing."""
+"""Take real photographs through views, a DataLoader and DALI, draw them, and time the mixing."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
 from nvidia.dali import fn, pipeline_def
 from nvidia.dali.plugin.pytorch import DALIGenericIterator
@@ -25,11 +26,17 @@ SIZE, SHOWN = 224, 6
 GPU = torch.cuda.is_available()
 
 
-def through_dataloader(paths: list[Path], ids: list[int], mix: fastmix.Mixup) -> Any:
-    photos = [
-        ImageOps.fit(ImageOps.exif_transpose(Image.open(p)).convert("RGB"), (SIZE, SIZE))
-        for p in paths
-    ]
+def load(path: Path) -> Image.Image:
+    return ImageOps.fit(ImageOps.exif_transpose(Image.open(path)).convert("RGB"), (SIZE, SIZE))
+
+
+def through_batches(photos: list[Image.Image], ids: list[int], mix: fastmix.Mixup) -> Any:
+    data = np.stack(photos)[ids].transpose(0, 3, 1, 2), ids
+    device = "cuda" if GPU else "cpu"
+    return next(iter(fastmix.Batches(data, mix, SHOWN, shuffle=False, device=device)))
+
+
+def through_dataloader(photos: list[Image.Image], ids: list[int], mix: fastmix.Mixup) -> Any:
     collate = fastmix.torch.Collate(mix, device="cuda" if GPU else None)
     images, targets = next(
         iter(DataLoader([(photos[i], i) for i in ids], SHOWN, collate_fn=collate))
@@ -101,15 +108,19 @@ def main() -> None:
 
     ids = [index % len(paths) for index in range(SHOWN)]
     mix = fastmix.Mixup(len(paths), alpha=4, cutmix_alpha=4, per="sample", pairing="roll", seed=1)
+    views = {"crop": fastmix.Crop(SIZE, 28), "mirror": "W", "erase": fastmix.Erase(0.7, value=128)}
+    photos = list(map(load, paths))
     rows = {
-        "DataLoader": through_dataloader(paths, ids, mix),
-        "DALI": through_dali(paths, ids, mix),
+        "crop, mirror, erase": through_batches(photos, ids, mix.replace(prob=0, **views)),
+        "and mix: Batches": through_batches(photos, ids, mix.replace(**views)),
+        "mix: DataLoader": through_dataloader(photos, ids, mix),
+        "mix: DALI": through_dali(paths, ids, mix),
     }
     names = (args.out / f"demo{f'-{n}' if n > 1 else ''}.png" for n in itertools.count(1))
     picture = next(name for name in names if not name.exists())
     draw(rows, [path.stem for path in paths], picture)
     print(f"saved {picture}")
-    race(rows["DataLoader"][0])
+    race(rows["mix: DataLoader"][0])
 
 
 if __name__ == "__main__":

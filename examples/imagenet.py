@@ -1,9 +1,10 @@
-"""Train on an image folder with DeiT's mixing: mixup 0.8, CutMix 1.0, smoothing 0.1.
+"""Train on an image folder with DeiT's recipe: mixup 0.8, CutMix 1, erasing 0.25, smoothing 0.1.
 
     torchrun --nproc-per-node=8 examples/imagenet.py FOLDER --pipeline dataloader
     torchrun --nproc-per-node=8 examples/imagenet.py FOLDER --pipeline dali
 
-FOLDER has a subfolder for each class. Images stay uint8 until one pass mixes and normalises them.
+FOLDER has a subfolder for each class. Images stay uint8 until one pass flips, normalises, erases
+and mixes them.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ Epochs = Callable[[int], Iterable[Any]]
 
 
 def with_dataloader(args: argparse.Namespace, mix: fastmix.Mixup, device: torch.device) -> Epochs:
-    crop = v2.Compose([v2.RandomResizedCrop(args.size), v2.RandomHorizontalFlip()])
+    crop = v2.RandomResizedCrop(args.size)
     data = ImageFolder(args.folder, crop)
     sampler: DistributedSampler[Any] = DistributedSampler(data)
     loader = DataLoader(
@@ -64,7 +65,6 @@ def with_dali(args: argparse.Namespace, mix: fastmix.Mixup, device: torch.device
         )
         images = fn.decoders.image(files, device="mixed" if device.type == "cuda" else "cpu")
         images = fn.random_resized_crop(images, size=args.size)
-        images = fn.flip(images, horizontal=fn.random.coin_flip())
         return fastmix.dali.mixup(images, labels, mix)
 
     batches = DALIGenericIterator(pipeline(), ["x", "y"], reader_name="reader", auto_reset=True)
@@ -107,6 +107,8 @@ def main() -> None:
         alpha=0.8,
         cutmix_alpha=1.0,
         label_smoothing=0.1,
+        mirror="W",
+        erase=fastmix.Erase(0.25, scale=(0.02, 1 / 3), value="random"),
         normalize=fastmix.Normalize(
             IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, dtype, channels_last=True
         ),

@@ -102,6 +102,19 @@ class Batches:
             )
         return count
 
+    @property
+    def sampler(self) -> "Batches":
+        """For loops and frameworks that call `loader.sampler.set_epoch`."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Number the next epoch, from 0, unless a state has just been loaded. It is never needed.
+
+        A run that is restarted without a state then gets other shuffles and views than its first.
+        """
+        if self._resumed_split is None:
+            self._epochs, self._position = checks.integer("epoch", epoch, most=2**62), 0
+
     def __len__(self) -> int:
         return self._split()[-1]
 
@@ -123,7 +136,7 @@ class Batches:
             if mix.has_views and (views is None or number % ahead == 0):
                 group = number - number % ahead
                 first, last = edges[group], edges[min(group + ahead, len(edges) - 1)]
-                views = self._views(key, group, last - first)
+                views = self._views(last - first, epoch, key, group)
             batch = self._batch(
                 order[start:stop], views and views.rows(slice(start - first, stop - first))
             )
@@ -135,18 +148,18 @@ class Batches:
         """This rank's rows in this epoch, and where its batches start and end."""
         order = np.arange(self._samples)
         if self.shuffle:  # The ranks' mixers may have different seeds, but their epochs are alike.
-            key = (self.mix.seed, self._key) if ranks == 1 else (0, self._epochs)
-            seeding.generator(_ORDER, *key).shuffle(order)
+            key = (self.mix.seed, self._key) if ranks == 1 else ()
+            seeding.generator(_ORDER, self._epochs, *key).shuffle(order)
         order = order[seeding.group_rank() or 0 :: ranks].copy()
         edges = [min(number * self.batch_size, len(order)) for number in range(count + 1)]
         if count and edges[-2] == edges[-1]:  # Other ranks have one sample more.
             edges[-2] -= 1
         return order, edges
 
-    def _views(self, key: int, group: int, samples: int) -> Views:
+    def _views(self, samples: int, *key: int) -> Views:
         shape = flatten(self._x)[0][0].shape
         frame = frame_of(self.mix, (samples, *shape[1:]), self.mix.cutmix_alpha > 0)
-        return view_draws.draw(self.mix, self.mix.stream.generator(_VIEWS, key, group), frame)
+        return view_draws.draw(self.mix, self.mix.stream.generator(_VIEWS, *key), frame)
 
     @eager
     def _batch(self, rows: np.ndarray, views: Views | None) -> Any:

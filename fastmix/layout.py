@@ -59,7 +59,7 @@ def resolve(layout: str | None, shape: tuple[int, ...], name: str) -> str:
     if len(shape) != 4:
         example = _EXAMPLES.get(len(shape), "'NCHW'")
         raise ValueError(
-            f"CutMix, views and normalize need to know the axes of {name}, which has shape {shape}; "
+            f"CutMix, views and normalize need the axes of {name}, which has shape {shape}; "
             f"pass layout=, such as {example}"
         )
     if shape[3] <= _MOST_COLOURS < shape[1]:

@@ -1,4 +1,4 @@
-"""Every interface as one function: `interface(mix, x, y, device)`, from host tensors to host results."""
+"""Every interface as one function of `(mix, x, y, device)`, from host tensors to host results."""
 
 import pytest
 import torch

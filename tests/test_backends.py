@@ -50,7 +50,7 @@ def test_views_agree_with_reference(backend, choices, monkeypatch):
     monkeypatch.setattr("fastmix.backends.numba.arguments._WIDE_ELEMENTS", 200)
     monkeypatch.setattr("fastmix.backends.cuda.gather_kernel._LEAST_THREADS", 64)
 
-    @settings(max_examples=int(__import__("os").environ.get("EX", 50)))
+    @settings(max_examples=50)
     @given(view_cases(*choices))
     def check(case):
         got, wanted = case.run(*backend), case.run("reference")

@@ -11,7 +11,7 @@ from benchmarks.workloads import Workload
 
 
 def test_every_interface_is_checked_timed_and_saved(tmp_path):
-    only = "(drop-in|dali.*|loader.*|(collate|workers): uint8), cifar"
+    only = "(drop-in|dali.*|loader.*|(collate|workers): uint8|call: all views), cifar"
     command = [
         sys.executable,
         "-m",

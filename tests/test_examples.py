@@ -12,13 +12,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
+from lightning.pytorch.callbacks import ModelCheckpoint
 from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-from fastmix import Mixup, Normalize
+from fastmix import Batches, Crop, Mixup, Normalize
 from fastmix.torch import Collate, Loader
 
+from .scripts import printed
 from .test_workers import torchrun
 
 ROOT = Path(__file__).parents[1]
@@ -67,13 +69,9 @@ def test_lightning_recipe_trains_and_resumes(tmp_path, losses, precision, dtype)
 
 
 def test_lightning_mixes_a_deferred_batch_once(tmp_path, losses):
-    class Plain(recipe("Classifier")):
-        def training_step(self, batch):
-            return F.cross_entropy(self.model(batch[0]), batch[1])
-
     mix = Mixup(4, alpha=50, normalize=Normalize(0.5, 0.25))
     loader = DataLoader(TensorDataset(X, Y), 4, collate_fn=Collate(mix, "cpu"))
-    trainer(tmp_path, max_epochs=1).fit(Plain(linear(), mix), loader)
+    trainer(tmp_path, max_epochs=1).fit(Plain(), loader)
     assert len(losses) == 4 and ((torch.stack(losses) > 0).sum(2) == 2).all()
 
 
@@ -108,8 +106,8 @@ def test_imagenet_example_on_two_ranks(tmp_path, pipeline, monkeypatch):
     options = (
         "--model test_resnet --size 32 --batch-size 4 --workers 1 --epochs 2 --unmixed-epochs 1"
     )
-    printed = torchrun("examples/imagenet.py", tmp_path, "--pipeline", pipeline, *options.split())
-    assert re.findall(r"loss \d\.\d+, mixing (\w+)", printed) == ["on", "off"]
+    output = torchrun("examples/imagenet.py", tmp_path, "--pipeline", pipeline, *options.split())
+    assert re.findall(r"loss \d\.\d+, mixing (\w+)", output) == ["on", "off"]
 
 
 @pytest.mark.dali
@@ -122,18 +120,21 @@ def test_demo(tmp_path):
     assert (tmp_path / "demo.png").read_text() == "mine"
 
 
+class Plain(lightning.LightningModule):
+    """For batches that come mixed."""
+
+    def __init__(self):
+        super().__init__()
+        self.model = linear()
+
+    def training_step(self, batch):
+        return F.cross_entropy(self.model(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
 def test_lightning_takes_a_loader_and_resumes_it(tmp_path, losses, monkeypatch):
-    class Plain(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.model = linear()
-
-        def training_step(self, batch):
-            return F.cross_entropy(self.model(batch[0]), batch[1])
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
     def fit(steps, seed, **resume):
         loader = Loader(StatefulDataLoader(TensorDataset(X / 255, Y), 4), Mixup(4, seed=seed))
         run = trainer(tmp_path, max_steps=steps, enable_checkpointing=False)
@@ -146,3 +147,37 @@ def test_lightning_takes_a_loader_and_resumes_it(tmp_path, losses, monkeypatch):
     fit(2, 0)
     fit(4, 99, ckpt_path=tmp_path / "last.ckpt")
     assert torch.equal(*torch.stack(losses).chunk(2))
+
+
+def test_cifar_example_reads_the_binary_format_and_trains(tmp_path):
+    from examples import cifar
+
+    records = np.random.default_rng(0).integers(256, size=(4, 3073), dtype=np.uint8)
+    records[:, 0] = 3, 0, 9, 1
+    for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
+        records.tofile(tmp_path / f"{name}.bin")
+    images, targets = next(iter(cifar.loaders(tmp_path, 1, 4)[1]))
+    green = (records[2, 1 + 1024 + 32 * 5 + 7] / 255 - cifar.MEAN[1]) / cifar.STD[1]
+    assert images[2, 1, 5, 7].item() == pytest.approx(green, abs=0.02)
+    assert targets.argmax(1).tolist() == [3, 0, 9, 1]
+    lines = printed(ROOT / "examples/cifar.py", tmp_path, "--epochs=2", "--batch-size=10")
+    assert len(re.findall(r"loss \d+\.\d+, test error \d+", lines)) == 2
+
+
+@pytest.mark.parametrize("step", [6, 8], ids=["in mid-epoch", "between epochs"])
+def test_lightning_takes_batches_and_resumes_them(tmp_path, losses, step):
+    """Lightning restores a loader only in mid-epoch, and the recipe's hooks the mixer."""
+
+    class Module(recipe("Classifier")):
+        training_step = Plain.training_step
+
+    def fit(seed, **resume):
+        mix = Mixup(4, crop=Crop(8, 2), normalize=Normalize(0.5, 0.25), seed=seed)
+        when = {"every_n_train_steps": 6} if step == 6 else {}
+        save = ModelCheckpoint(tmp_path / str(seed), "{step}", save_top_k=-1, **when)
+        run = trainer(tmp_path, max_epochs=3, callbacks=save)
+        run.fit(Module(linear(), mix), Batches((X, Y), mix, 4), **resume)
+
+    fit(0)
+    fit(99, ckpt_path=tmp_path / f"0/step={step}.ckpt")
+    assert torch.equal(torch.stack(losses[step:12]), torch.stack(losses[12:]))

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, one_hot
 import fastmix
 from benchmarks.paper import __main__ as command
 from benchmarks.paper import attacks, gan, mixing, networks, page, results, sources, training
-from benchmarks.paper.data import prepare, shift_and_flip
+from benchmarks.paper.data import prepare, views
 from benchmarks.paper.experiments import STUDIES, VARIANTS, table
 from benchmarks.paper.partners import Partners
 from benchmarks.paper.sections import SECTIONS
@@ -176,10 +176,9 @@ def test_corruption_changes_training_labels_only():
 
 
 def test_shifts_and_flips():
-    torch.manual_seed(0)
     images = torch.zeros(500, 2, 11, 12)
     images[:, 1, 5, 5:7] = torch.tensor([1.0, 2.0])
-    moved = shift_and_flip(images)
+    moved = views(images, 0)(images)
     assert moved.shape == images.shape
     assert not moved[:, 0].any()
     (_, _, rows, ones), (*_, twos) = ((moved == value).nonzero().T for value in (1, 2))

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastmix import Crop, Mixup
+
 from .settings import Training
 from .sources import Source
 
@@ -55,12 +57,6 @@ def prepare(source: Source, run: Training, device: str = "cpu") -> Data:
     return Data(x, y, true_y, test_x, test_y, source.classes)
 
 
-def shift_and_flip(images: Tensor) -> Tensor:
-    """Each image moves by up to four pixels, over black, and is mirrored half of the time."""
-    size, _, height, width = images.shape
-    padded = torch.nn.functional.pad(images, [_SHIFT] * 4)
-    top, left = torch.randint(2 * _SHIFT + 1, (2, size, 1))
-    rows, columns = top + torch.arange(height), left + torch.arange(width)
-    columns = torch.where(torch.rand(size, 1) < 0.5, columns.flip(1), columns)
-    picked = padded[torch.arange(size)[:, None, None], :, rows[:, :, None], columns[:, None, :]]
-    return picked.permute(0, 3, 1, 2)
+def views(images: Tensor, seed: int) -> Mixup:
+    """Moves each image by up to four pixels, over black, mirrors half of them, and mixes none."""
+    return Mixup(prob=0, crop=Crop(tuple(images.shape[2:]), _SHIFT), mirror="W", seed=seed)

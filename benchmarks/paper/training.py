@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from . import networks
-from .data import Data, shift_and_flip
+from .data import Data, views
 from .mixing import Batch, Method
 from .partners import Partners
 from .settings import Outcome, Training
@@ -32,13 +32,14 @@ def train(run: Training, data: Data, progress: bool = False) -> tuple[nn.Module,
     )
     criterion = nn.MSELoss() if data.classes is None else nn.CrossEntropyLoss()
     method = Method(run, data.classes, seed)
+    augment = views(data.x, seed + 2) if run.augment else None
     partners = None
     if run.same_class or run.neighbours:
         partners = Partners(data.x, data.y, run.same_class, run.neighbours)
 
     def fetch(rows: Tensor) -> Batch:
-        x = data.x.index_select(0, rows)
-        return before(shift_and_flip(x) if run.augment else x), data.y[rows]
+        x = data.x.index_select(0, rows) if augment is None else augment(data.x, index=rows)
+        return before(x), data.y[rows]
 
     losses, curve = [], {}
     for epoch in trange(run.epochs, unit="epoch", leave=False, delay=2, disable=not progress):

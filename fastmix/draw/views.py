@@ -51,13 +51,16 @@ def _starts(
 def _erase(erase: Erase, rng: np.random.Generator, boxes: np.ndarray, extent: Any) -> None:
     waiting = np.flatnonzero(rng.random(len(boxes)) < erase.prob)
     volume, extent = math.prod(extent), np.array(extent)
+    flattest, tallest = map(math.log, erase.ratio)
     for _ in range(_ERASE_ATTEMPTS):
         if not len(waiting):
             return
-        side = (volume * rng.uniform(*erase.scale, len(waiting))) ** (1 / len(extent))
+        side = (volume * rng.uniform(erase.scale[0], erase.scale[1], len(waiting))) ** (
+            1 / len(extent)
+        )
         sides = np.repeat(side[:, None], len(extent), axis=1)
         if len(extent) > 1:
-            stretch = np.exp(rng.uniform(*map(math.log, erase.ratio), len(waiting)) / 2)
+            stretch = np.exp(rng.uniform(flattest, tallest, len(waiting)) / 2)
             sides[:, -2] *= stretch
             sides[:, -1] /= stretch
         sides = np.rint(sides)

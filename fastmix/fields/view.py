@@ -1,6 +1,7 @@
 """How the view options apply to one input."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class View:
 
     def fill_bits(self, dtype: str) -> np.ndarray:
         """`fill` as it lies in memory, each value widened to 64 bits."""
-        bits = self.fill.view(f"u{self.fill.itemsize}").astype(np.uint64)
+        bits: Any = self.fill.view(f"u{self.fill.itemsize}").astype(np.uint64)
         if dtype == "bfloat16":  # The upper half, rounded to nearest even.
             bits = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         return bits.view(np.int64)

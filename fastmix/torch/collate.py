@@ -83,7 +83,7 @@ class Collate:
         """A batch of each input, and the options for them; with a plan if that is drawn already."""
         mix, kind = self._mix, result_kind()
         given = chain(mix.layout, repeat(None)) if type(mix.layout) is tuple else repeat(mix.layout)
-        pairs = list(zip(values, given, strict=False))
+        pairs: list[Any] = list(zip(values, given, strict=False))
         if mix.crop is not None:
             arrays = [as_arrays(*pair)[0] for pair in pairs]
             if len({sample.shape for sample in arrays[0]}) > 1:

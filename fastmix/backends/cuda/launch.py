@@ -55,7 +55,7 @@ class Launch:
         places = {f"{name}_at": at for name, at in zip([*sections][1:], self._ends, strict=False)}
         for name, value in (args | places).items():
             struct = (
-                main if name in main.dtype.names else self.argument[: self.args_at].view(prefix)
+                main if name in (ARGS.names or ()) else self.argument[: self.args_at].view(prefix)
             )
             struct[name] = value
         if self.inline_words:

@@ -155,7 +155,7 @@ def crop_and_mirror(
 
 
 @helper
-def _erased(axes: Any, axis: int, view: Any, box: int) -> tuple[int, int]:
+def _erased(axes: Any, axis: int, view: Any, box: int) -> tuple[Any, Any]:
     cut = axes[axis, _CUT]
     if cut < 0:
         return 0, axes[axis, _SIZE]

@@ -128,8 +128,8 @@ def loop(
                                 shift, source, wide, when, planar_in, planar_out, True,
                             )  # fmt: skip
                             _erase(
-                                into, wide_pixels, at, stop, pixels, count, written, view, cut_count,
-                                erased, is_noise, wide, size_wide, planar_out, inner_out,
+                                into, wide_pixels, at, stop, pixels, count, written, view,
+                                cut_count, erased, is_noise, wide, size_wide, planar_out, inner_out,
                             )  # fmt: skip
                         _mix(
                             to, own_wide, partner_wide, at, stop, (wide_pixels, pixels), lam[i],
@@ -145,8 +145,9 @@ def loop(
                     at = stop
                 if erases_after:
                     _erase(
-                        row + begin * width_out, pixels, begin, end, pixels, count, written, views[i],
-                        cut_count, erased, is_noise, result, size_out, planar_out, inner_out,
+                        row + begin * width_out, pixels, begin, end, pixels, count, written,
+                        views[i], cut_count, erased, is_noise, result, size_out, planar_out,
+                        inner_out,
                     )  # fmt: skip
 
     variant = source, result, channels, planar_in, planar_out, inner_in, inner_out, erase
