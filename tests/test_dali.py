@@ -299,7 +299,7 @@ def test_a_consumer_on_its_own_stream_sees_no_reused_memory(folder):
     pipe, stream, seen = pipeline(folder, Mixup(10), "cuda", (512, 512)), torch.cuda.Stream(), []
     with torch.cuda.stream(stream):
         for _ in range(20):
-            outputs = [out.as_tensor() for out in pipe.run(cuda_stream=stream.cuda_stream)]
+            outputs = [out.as_tensor() for out in pipe.run(stream.cuda_stream)]
             copies = (
                 torch.empty(4, 512, 512, 3, dtype=torch.uint8, device="cuda"),
                 torch.empty(4, 10, device="cuda"),

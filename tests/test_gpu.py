@@ -162,13 +162,13 @@ x = torch.ones(4, 8, device=f"cuda:{last}")
 def work():
     with on_device(last):
         pass
-    print(driver.ctxGetCurrent(), fastmix.Mixup(backend="cuda")(x).sum().round().item())
+    print(bool(driver.ctxGetCurrent()), fastmix.Mixup(backend="cuda")(x).sum().round().item())
 (thread := threading.Thread(target=work)).start()
 thread.join()
 print([gpu for gpu in range(last) if torch._C._cuda_hasPrimaryContext(gpu)])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["0", "32.0", "[]"], done.stderr
+    assert done.stdout.split() == ["True", "32.0", "[]"], done.stderr
 
 
 @pytest.mark.parametrize("index_on", ["cpu", "cuda"])

@@ -82,6 +82,9 @@ class Kind:
     def cast(self, x: Array, dtype: str) -> Array:
         return x.astype(dtype, copy=False)
 
+    def take(self, x: Array, index: Any) -> Array:
+        return x[index]
+
     def permute(self, x: Array, axes: Sequence[int]) -> Array:
         return x.transpose(axes)
 

@@ -19,6 +19,7 @@ from .base import ITEMSIZE, LEAST_SURE_ADDRESS, WRAPPED, Array, Kind, Spec
 # From this size NumPy asks Linux for huge pages. torch never does, and the page faults of a fresh
 # tensor then cost several times the mixing.
 _HUGE_BYTES = 1 << 22
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 _READ_ALIKE: tuple[Callable[[Any], Any], ...] = (
@@ -75,6 +76,10 @@ class TorchKind(Kind):
 
     def cast(self, x: Array, dtype: str) -> Array:
         return x.to(getattr(torch, dtype))
+
+    def take(self, x: Array, index: Any) -> Array:
+        signed = _SIGNED.get(x.dtype)  # torch cannot index the wider unsigned types on a GPU.
+        return x[index] if signed is None else x.view(signed)[index].view(x.dtype)
 
     def permute(self, x: Array, axes: Sequence[int]) -> Array:
         return x.permute(*axes)

@@ -44,7 +44,7 @@ class SamplesKind(Kind):
 def stacked(spec: Spec, x: Any) -> Any:
     """One array, with the samples' axes in the same order in memory."""
     if type(x) is Picked:
-        return x.array[spec.kind.from_host(x.index, spec.device)]
+        return spec.kind.take(x.array, spec.kind.from_host(x.index, spec.device))
     if type(x) is not Samples:
         return x
     strides = dense_strides(spec.shape, memory_order(spec), ITEMSIZE[spec.dtype])

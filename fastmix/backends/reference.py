@@ -20,7 +20,9 @@ def mix_inputs(field: Input, plan: PlanData, a: Array, b: Array) -> Array:
     spec, kind = replace(field.spec, shape=field.shape), field.spec.kind
     w, partner = weights(spec, field.cut, plan), _put(spec, plan.partner)
     if spec.dtype not in BLENDED:  # A mask, whose weights are all 0 or 1.
-        return kind.xp.where(w == 1, moved(field, plan, a), moved(field, plan, b)[partner])
+        return kind.xp.where(
+            w == 1, moved(field, plan, a), kind.take(moved(field, plan, b), partner)
+        )
     wide = "float64" if spec.dtype == "float64" else "float32"
     a, b = (moved(field, plan, kind.cast(x, wide)) for x in (a, b))
     erase = field.view and field.view.erase
@@ -61,7 +63,9 @@ def moved(field: Input, plan: PlanData, x: Array) -> Array:
         index.append(_put(spec, within.reshape(shape)))
         inside = inside & _put(spec, ((position == within) | view.reflects).reshape(shape))
     fill = spec.kind.cast(_along(spec, view.channel or 0, view.fill), spec.dtype)
-    return spec.kind.xp.where(inside, x[tuple(index)], spec.kind.cast(fill, describe(x).dtype))
+    return spec.kind.xp.where(
+        inside, spec.kind.take(x, tuple(index)), spec.kind.cast(fill, describe(x).dtype)
+    )
 
 
 def erased(field: Input, spec: Spec, plan: PlanData, x: Array) -> Array:
@@ -115,7 +119,7 @@ def blend(spec: Spec, w: Array, a: Array, b: Array) -> Array:
 def mix_targets(field: Labels, plan: PlanData, a: Array, b: Array) -> Any:
     spec = describe(a, "labels")
     xp, lam = spec.kind.xp, plan.lam.copy()
-    b = b[_put(spec, plan.partner)]
+    b = spec.kind.take(b, _put(spec, plan.partner))
     if field.mode == "pair":
         return b, _put(spec, lam)
     if field.rows:

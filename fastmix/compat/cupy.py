@@ -13,14 +13,16 @@ def on_device(gpu: int) -> Iterator[None]:
     """Make `gpu` current for a while.
 
     `cupy.cuda.Device` ends with cudaSetDevice, which makes a context on GPU 0 in a thread that had
-    chosen none. Putting back the driver's context, or its lack of one, makes nothing.
+    chosen none. Here such a thread stays on `gpu`: CuPy binds a context to a thread only once, and
+    could not launch again if it were unbound.
     """
     before = cupy.cuda.driver.ctxGetCurrent()
     cupy.cuda.runtime.setDevice(gpu)
     try:
         yield
     finally:
-        cupy.cuda.driver.ctxSetCurrent(before)
+        if before:
+            cupy.cuda.driver.ctxSetCurrent(before)
 
 
 def launcher(kernel: Any, blocks: int, threads: int, argument: int) -> Callable[[int], None]:
