@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, default_collate
 import fastmix.timm
 import fastmix.torch
 
-from . import peers, view_peers
+from . import field_peers, peers, view_peers
 from .workloads import MEAN, STD, Workload
 
 _EPOCH = 24  # Batches in one call through a loader.
@@ -46,6 +46,14 @@ def _ours(work: Workload) -> peers.Step:
         return fastmix.timm.Mixup(**peers.timm_options(work))
     special = {"masks": with_masks, "mixup_data": recipe}.get(work.extra)
     return special or (lambda x, y: mix(x, y, inplace=work.inplace))
+
+
+def _with_field(work: Workload) -> dict[str, peers.Step]:
+    mix, third = (
+        work.mixer(fields=("input", work.classes, work.field)),
+        field_peers.third_field(work),
+    )
+    return {"fastmix": lambda x, y: mix(x, y, third), "naive": field_peers.naive(work, third)}
 
 
 def _rotation(work: Workload, x: torch.Tensor) -> Iterable[torch.Tensor]:
@@ -88,9 +96,8 @@ def call(work: Workload) -> dict[str, Contender]:
 
         return Contender(both_ways if work.extra == "backward" else lambda: step(next(batches), y))
 
-    found = {
-        name: contender(s) for name, s in ({"fastmix": _ours(work)} | peers.steps(work)).items()
-    }
+    steps = _with_field(work) if work.field else {"fastmix": _ours(work)} | peers.steps(work)
+    found = {name: contender(step) for name, step in steps.items()}
     return found if work.inplace and work.cutmix else found | {"copy": _copy(work, x)}
 
 

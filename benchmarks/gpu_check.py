@@ -20,7 +20,8 @@ from . import results
 
 ROOT = Path(__file__).parents[1]
 _GPU_TESTS = (
-    "backends gpu contract call recipe collate workers peers fields tracing timm views batches"
+    "backends batches call collate contract fields gpu peers recipe rules timm tracing views "
+    "workers"
 )
 
 
@@ -64,7 +65,11 @@ def main() -> int:
         "-k",
         "many_blocks or layout or float16-gpu or bad_index",
     ]
-    dali = ["-m", "gpu and dali", "tests/test_contract.py", "tests/test_dali.py"]
+    dali = [
+        "-m",
+        "gpu and dali",
+        *(f"tests/test_{name}.py" for name in ("contract", "dali", "views", "rules")),
+    ]
     # Each check's command and its limit in seconds.
     checks = {
         "GPU tests": ([*pytest, *spread, "-m", "gpu and not dali", *files], 150),

@@ -16,7 +16,7 @@ YARDSTICKS = ("copy", "no mixing")
 
 def check(work: Workload, name: str, result: Any) -> None:
     """The weights in the pixels must be those in the labels."""
-    x, targets = result
+    x, targets, *_ = result
     levels = work.levels()
     if isinstance(targets, tuple):
         y_a, y_b, lam = targets

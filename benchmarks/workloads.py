@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import dataclasses
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ SHAPES = {
     "224": (128, 3, 224, 224),
     "256": (128, 3, 256, 256),
     "200": (96, 3, 200, 200),
+    "640": (16, 3, 640, 640),
     "384": (48, 3, 384, 384),
     "299": (72, 3, 299, 299),
     "audio": (96, 220500),
@@ -41,11 +43,14 @@ class Workload:
     classes: int = 1000
     dense: bool = False
     extra: str = ""  # "masks", "backward", "timm" or "mixup_data".
+    field: str = ""  # A third field's rule: "mask" or "objects".
     side: int = 0  # If not 0, samples are cropped to this and flipped.
     padding: int = 0
     erases: bool = False
     device: str = "cpu"
-    goals: dict[str, dict[str, float]] = field(default_factory=dict)  # Beyond `goal`'s defaults.
+    goals: dict[str, dict[str, float]] = dataclasses.field(
+        default_factory=dict
+    )  # Beyond `goal`'s defaults.
 
     @property
     def name(self) -> str:
@@ -63,6 +68,8 @@ class Workload:
     @property
     def goal(self) -> dict[str, float]:
         """The least speed-up over the fastest peer of each sort, and share of a copy's speed."""
+        if self.field:
+            return {"eager": 3.0} if self.device == "cpu" else {"copy": 0.8}
         if self.side:
             return self.goals.get(self.device, {"eager": 2.0, "compiled": 2.0})
         if self.interface == "dali":
@@ -88,6 +95,8 @@ class Workload:
         if self.side:
             options |= {"crop": fastmix.Crop(self.side, self.padding), "mirror": "W"}
             options["erase"] = fastmix.Erase(ERASE_PROB) if self.erases else None
+        if "fields" in changes:
+            return fastmix.Mixup(**options | changes)
         return fastmix.Mixup(self.classes, **options | changes)
 
     def levels(self) -> torch.Tensor:
@@ -95,7 +104,7 @@ class Workload:
         return (torch.arange(self.classes, device=self.device) * 97 % 224 + 16).float()
 
     def masks(self) -> torch.Tensor:
-        shape = (self.shape[0], *self.shape[2:]) if self.extra == "masks" else (0,)
+        shape = (self.shape[0], *self.shape[2:]) if "mask" in self.extra + self.field else (0,)
         return torch.randint(21, shape, device=self.device)
 
     def batch(self, size: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
@@ -134,6 +143,9 @@ def workloads(device: str) -> list[Workload]:
         ("dense labels", large, {"dense": True}),
         ("21,843 classes", large, {"classes": 21843}),
         ("CutMix with masks", large, {"cutmix": True, "extra": "masks"}),
+        ("CutMix, image and mask", ("224", "299"), {"cutmix": True, "field": "mask"}),
+        ("detection", ("640", "200"), {"field": "objects"}),
+        ("CutMix, detection", ("640", "200"), {"cutmix": True, "field": "objects"}),
         ("forward and backward", both, {"extra": "backward"}),
         ("mixup_data", both, {"extra": "mixup_data"}),
         ("timm drop-in", both, {"extra": "timm", "inplace": True}),

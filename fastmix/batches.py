@@ -3,23 +3,24 @@
 import sys
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import pairwise
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from . import checks
-from .arrays import Array, describe
-from .arrays.picked import Picked
-from .arrays.unstacked import stacked, typed_like
 from .compat import eager
 from .draw import draw, seeding
 from .draw import views as view_draws
+from .draw.rates import Rates
 from .fields import labels as label_rule
-from .fields.containers import flatten, keys_of, map_leaves
-from .fields.inputs import frame_of
+from .fields.containers import keys_of, rebuilt
+from .fields.keep import Keep
+from .fields.leaves import matching_keys
 from .fields.selection import Selection
+from .masks import with_plan
 from .mixup import Mixup
-from .program import check_batch
+from .program import Program, check_batch
 from .views import Views
 
 FORMAT = 1
@@ -41,7 +42,7 @@ class Batches:
         device: if given, the data is put there once, as torch tensors.
         inputs: the position or key of the input in `data`, or a tuple of them.
         labels: that of the labels, or None; by default the second field, if there is one. The rows
-            of other fields are only picked.
+            of other fields are only picked. A mixer with `fields` needs neither.
     """
 
     def __init__(
@@ -68,19 +69,15 @@ class Batches:
             )
         if labels is _SECOND:
             labels = 1 if len(keys) > 1 else None
-        self._selection = Selection(inputs, labels, keys)
-        self._selection.keys(data)
-        self._cls, self._fields = type(data), {key: _whole(data[key], key) for key in keys}
-        lengths = [len(array) for array in flatten(self._fields)[0]]
+        self._selection, rules = Selection(mix, inputs, labels, keys).of(data)
+        lengths: list[int] = []
+        self._cls = type(data)
+        self._fields = {key: _whole(rules[key], data[key], key, device, lengths) for key in keys}
         if len(set(lengths)) > 1:
             raise ValueError(f"the arrays in data must be equally long, got lengths {lengths}")
-        if device is not None:
-            from .arrays.torch import upload
-
-            self._fields = map_leaves(lambda array: upload(array, device), self._fields)
         self._samples = lengths[0]
         self._x, self._y = self._selection.take(self._fields)
-        self._rest = [key for key in keys if key not in self._selection.named]
+        self._unnamed = [key for key in keys if rules[key] is None]
         # How many epochs have begun; the last one's key; its batches so far; whether to finish it.
         self._epochs = self._key = self._position = 0
         self._resumed_split: list[int] | None = None
@@ -120,8 +117,8 @@ class Batches:
 
     def __iter__(self) -> Iterator[Any]:
         mix, split = self.mix, self._split()
-        if self._rest and mix.changes_pixels():
-            self._selection.check_rest(self._fields, self._rest, self._x, batched=True)
+        for key in self._unnamed if mix.changes_pixels() else ():
+            self._selection.check_unnamed(key, self._fields[key], self._x, batched=True)
         if self._resumed_split is None or self._position in (0, self._resumed_split[-1]):
             self._epochs, self._key, self._position = self._epochs + 1, mix.stream.take_step(), 0
         elif self._resumed_split != split:
@@ -136,7 +133,7 @@ class Batches:
             if mix.has_views and (views is None or number % ahead == 0):
                 group = number - number % ahead
                 first, last = edges[group], edges[min(group + ahead, len(edges) - 1)]
-                views = self._views(last - first, epoch, key, group)
+                views = self._views(order[first:last], epoch, key, group)
             batch = self._batch(
                 order[start:stop], views and views.rows(slice(start - first, stop - first))
             )
@@ -156,23 +153,28 @@ class Batches:
             edges[-2] -= 1
         return order, edges
 
-    def _views(self, samples: int, *key: int) -> Views:
-        shape = flatten(self._x)[0][0].shape
-        frame = frame_of(self.mix, (samples, *shape[1:]), self.mix.cutmix_alpha > 0)
+    def _check(self, rows: np.ndarray, rates: Rates) -> tuple[Program, Any]:
+        options, cuts = self.mix.program_options, rates.cutmix_alpha > 0
+        return check_batch(options, cuts, self._x, self._y, None, rows)
+
+    def _views(self, rows: np.ndarray, *key: int) -> Views:
+        program, _ = self._check(rows[: self.batch_size], self.mix.stream.rates.read())
+        frame = program.frame._replace(size=len(rows))
         return view_draws.draw(self.mix, self.mix.stream.generator(_VIEWS, *key), frame)
 
     @eager
     def _batch(self, rows: np.ndarray, views: Views | None) -> Any:
         mix, fields = self.mix, self._fields
         rates = mix.stream.rates.read()
-        cuts = rates.cutmix_alpha > 0
-        program, arrays = check_batch(mix.program_options, cuts, self._x, self._y, None, rows)
+        program, arrays = self._check(rows, rates)
         program.check_rates(rates)
-        mixed = program.run(draw(mix, rates, mix.stream.advance(), program.frame, views), arrays)
-        if self._rest:
-            fields = fields | {
-                k: map_leaves(lambda x: _pick(x, rows), fields[k]) for k in self._rest
-            }
+        plan = draw(mix, rates, mix.stream.advance(), program.frame, views)
+        mixed = program.run(plan, arrays)
+        if mix.return_plan:
+            mixed = with_plan(mix, mixed, plan, self._y is not None)
+        if self._unnamed:
+            pick = Keep(self._samples).checked
+            fields = fields | {key: pick(fields[key], rows) for key in self._unnamed}
         return self._selection.put(self._cls, fields, mixed)
 
     def state_dict(self) -> dict[str, Any]:
@@ -191,16 +193,28 @@ class Batches:
         (self._epochs, self._key, self._position), self._resumed_split = position, split
 
 
-def _whole(value: Any, key: Any) -> Any:
-    """A list, such as a dataset's `targets`, becomes an array; a tuple or dict holds several."""
-    if keys_of(value) is not None and not isinstance(value, list):
-        return map_leaves(lambda leaf: _whole(leaf, key), value)
+def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> Any:
+    """A field as it is kept. A list, such as a dataset's `targets`, becomes an array if it can."""
+    keys, is_nested = keys_of(value), isinstance(rule, dict | tuple)
+    if rule == "objects" or (rule in (None, "keep") and _is_list_of_others(value)):
+        lengths.append(len(value))
+        return value
+    if is_nested or (keys is not None and not isinstance(value, list)):
+        keys = matching_keys(rule, value, (key,)) if is_nested else keys or ()
+        parts = [
+            _whole(rule[k] if is_nested else rule, value[k], key, device, lengths) for k in keys
+        ]
+        return rebuilt(type(value), keys, parts)
     array = label_rule.as_array(value)
     if not array.ndim:
         raise TypeError(f"field {key!r} of data must be an array of samples, got {value!r:.80}")
-    return array
+    lengths.append(len(array))
+    if device is None:
+        return array
+    from .arrays.torch import upload
+
+    return upload(array, device)
 
 
-def _pick(x: Array, rows: np.ndarray) -> Array:
-    spec = describe(x)
-    return typed_like(spec, stacked(spec, Picked(x, rows)), x)
+def _is_list_of_others(value: Any) -> bool:
+    return isinstance(value, list) and not all(isinstance(item, Number) for item in value)

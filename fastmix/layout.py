@@ -1,6 +1,7 @@
 """Axis letters: which axis holds the channels, and which axes CutMix cuts."""
 
 import re
+from typing import Any
 
 _MOST_COLOURS = 4
 _EXAMPLES = {2: "'NT' for audio", 3: "'NCT', 'NTC' or 'NHW'", 5: "'NCTHW', 'NTHWC' or 'NCDHW'"}
@@ -31,20 +32,24 @@ def check_mirror(letters: object) -> str | None:
     return letters or None
 
 
-def for_each(
-    layout: str | tuple[str | None, ...] | None, shapes: list[tuple[int, ...]], cuts: bool
-) -> list[str | None]:
-    """A layout for each input. A later one, such as a mask, may lack the first one's C."""
-    if isinstance(layout, tuple):
-        if len(layout) != len(shapes):
+def for_each(layout: Any, paths: list[tuple[Any, ...]]) -> list[str | None]:
+    """The given layout of each input or mask. `paths` are theirs in `fields`, or else empty."""
+    if isinstance(layout, dict):
+        names = [path[0] for path in paths if path]
+        if stray := [key for key in layout if key not in names]:
             raise ValueError(
-                f"layout={layout} is for {len(layout)} input(s), but {len(shapes)} came; "
-                "give one layout for all, or one for each"
+                f"layout names {stray}, but the inputs and masks in fields= are {names}; "
+                "without fields=, give a tuple of layouts"
             )
-        return list(layout)
-    without_channels = (layout or "NCHW").replace("C", "")
-    lacks = [cuts and len(shape) == len(without_channels) < len(shapes[0]) for shape in shapes]
-    return [without_channels if lacking else layout for lacking in lacks]
+        return [layout.get(name) for name in names] or [None] * len(paths)
+    if not isinstance(layout, tuple):
+        return [layout] * len(paths)
+    if len(layout) != len(paths):
+        raise ValueError(
+            f"layout={layout} is for {len(layout)} input(s), but {len(paths)} came; "
+            "give one layout for all, or one for each input and mask"
+        )
+    return list(layout)
 
 
 def resolve(layout: str | None, shape: tuple[int, ...], name: str) -> str:

@@ -5,11 +5,10 @@ from typing import Any
 
 from . import layout as layouts
 from .arrays import Array, Spec, describe
-from .backends import reference
 from .compat import eager
-from .draw import unmixed
-from .options import interned
-from .plan import Frame, PlanData, blending_rows, checked, fitted, read_only, with_views
+from .fields.containers import appended
+from .options import Options, interned
+from .plan import PlanData, blending_rows, checked, read_only
 from .program import apply_plan
 
 
@@ -36,10 +35,13 @@ class Plan(PlanData):
         return f"Plan(partner={self.partner!r}, lam={self.lam!r}, box={self.box!r})"
 
     @eager
-    def paste(self, masks: Array, layout: str | None = None, fill: float = 0) -> Array:
+    def paste(
+        self, masks: Array, layout: str | None = None, *, other: Array = None, fill: float = 0
+    ) -> Array:
         """Take `masks`, of any dtype, through the plan's crop, mirror and boxes.
 
-        `fill` is the crop's padding. A plan that blends is refused.
+        `other` are the second batch's masks, and `fill` is the crop's padding. A plan that blends
+        is refused.
         """
         blends = blending_rows(self)
         if blends.any():
@@ -47,45 +49,48 @@ class Plan(PlanData):
                 f"row {blends.argmax()} of the plan blends, and masks cannot be blended; "
                 "use plan.pair(masks), or a mixer with alpha=0 and cutmix_alpha above 0"
             )
-        return self._apply(self, masks, layout, fill)
+        return self._apply("blend", masks, layout, other, fill)
 
     @eager
-    def pair(self, masks: Array, layout: str | None = None, fill: float = 0) -> tuple[Any, ...]:
+    def pair(
+        self, masks: Array, layout: str | None = None, *, other: Array = None, fill: float = 0
+    ) -> tuple[Array, Array, Array]:
         """`masks`, the partners' masks and the weight of the first, for a loss of two terms.
 
         The weight is lam. Under CutMix each pixel has its own, unless `masks` are plain labels.
-        Masks follow the plan's crop and mirror, with `fill` as padding.
+        Masks follow the plan's crop and mirror. For the keywords see `paste`.
         """
         spec = describe(masks, "masks")
         if spec.shape[:1] != (len(self),):
             raise ValueError(f"the plan has {len(self)} rows, but masks have shape {spec.shape}")
         count = self._cut_count()
         are_masks = layout is not None or len(spec.shape) > (1 if count == 1 else 2)
-        if are_masks and self.views is not None:
-            masks = self._apply(unmixed(len(self), self.extent, self.views), masks, layout, fill)
-            spec = describe(masks, "masks")
-        partners = spec.kind.like(masks[spec.kind.from_host(self.partner, spec.device)], masks)
-        if are_masks and count:
-            cut = layouts.cut_axes(layouts.resolve(self._layout(layout, spec), spec.shape, "masks"))
-            extent = tuple(spec.shape[axis] for axis in cut)
-            plan = fitted(self, Frame(len(self), extent, self.views.source if self.views else ()))
-            return masks, partners, reference.pixel_weights(spec, cut, plan)
+        if are_masks and (count or self.views is not None):
+            a, b, weight = self._apply("pair", masks, layout, other, fill)
+            return masks if self.views is None else a, b, weight
         if self.lam is None:
             raise ValueError("the plan has boxes but no lam; give it lam, or use plan.paste(masks)")
-        return masks, partners, spec.kind.adopt(self.lam.copy(), spec.device)
+        source = masks if other is None else other
+        if describe(source, "other").shape != spec.shape:
+            raise ValueError(f"other must have the shape {spec.shape}, got {tuple(source.shape)}")
+        partners = spec.kind.take(source, spec.kind.from_host(self.partner, spec.device))
+        return masks, spec.kind.like(partners, masks), spec.kind.adopt(self.lam.copy(), spec.device)
 
-    def _apply(self, plan: PlanData, masks: Array, layout: str | None, fill: float) -> Array:
-        layout, views = self._layout(layout, describe(masks, "masks")), plan.views
-        if views is None:
-            return apply_plan(interned(layout=layout), plan, masks)
-        # A mask need not have every mirrored axis, such as a video's T or the channels.
-        letters = "".join(c for c in views.mirror or "" if c in (layout or "NCHW")) or None
-        if lost := set(views.mirror or "").intersection("DHW").difference(letters or ""):
-            raise ValueError(f"the plan mirrors {lost}, which the masks lack; check layout=")
-        crop = views.crop and replace(views.crop, fill=fill)
-        views = replace(views, mirror=letters)
-        plan = with_views(plan, views)
-        return apply_plan(interned(layout=layout, crop=crop, mirror=letters), plan, masks)
+    def _apply(self, targets: str, masks: Array, layout: Any, other: Array, fill: float) -> Any:
+        layout, views = self._layout(layout, describe(masks, "masks")), self.views
+        plan: PlanData = self
+        crop = letters = None
+        if views is not None:
+            # A mask need not have every mirrored axis, such as a video's T or the channels.
+            letters = "".join(c for c in views.mirror or "" if c in (layout or "NCHW")) or None
+            if lost := set(views.mirror or "").intersection("DHW").difference(letters or ""):
+                raise ValueError(f"the plan mirrors {lost}, which the masks lack; check layout=")
+            crop = views.crop and replace(views.crop, fill=fill)
+            plan = self.but(views=replace(views, mirror=letters))
+        options = interned(
+            fields=("mask",), targets=targets, layout=layout, crop=crop, mirror=letters
+        )
+        return apply_plan(options, plan, (masks,), None, None if other is None else (other,))[0]
 
     def _cut_count(self) -> int:
         return len(self.extent) if self.box is None else self.box.shape[1]
@@ -99,3 +104,11 @@ class Plan(PlanData):
         letters = {1: "NW" if "W" in mirror else "NT", 2: "NHW", 3: "NDHW"}.get(count)
         is_clear = self._cut_count() or (count == 2 and set(mirror) <= set("HWC"))
         return letters if len(spec.shape) == count + 1 and is_clear else None
+
+
+def with_plan(options: Options, mixed: Any, plan: PlanData, has_labels: bool) -> Any:
+    """What a mixer with `return_plan` returns."""
+    public = read_only(Plan, plan)
+    if options.fields is None and not has_labels:
+        return mixed, public
+    return appended(mixed, "plan", public)

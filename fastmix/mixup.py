@@ -12,9 +12,9 @@ from .draw.rates import Rates
 from .draw.stream import Stream
 from .draw.views import draw as draw_views
 from .fields.inputs import frame_of
-from .masks import Plan
+from .masks import Plan, with_plan
 from .options import DEFAULTS, Options, checked, for_programs
-from .plan import read_only, with_views
+from .plan import read_only
 from .program import check_batch, plan_cuts
 
 _ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
@@ -40,11 +40,14 @@ class Mixup(Options):
         ignore_index: a sample with this id adds zeros to the targets.
         targets: "blend"; "union", the maximum over partners with weight; "nearest", the heavier
             sample's; or "pair", which returns `(y_a, y_b, lam)`.
-        layout: axis letters such as "NHWC", or a tuple with those of each input.
+        fields: a dict or tuple with the rule of each field of a batch; see docs/fields.md.
+        layout: axis letters such as "NHWC"; a tuple with those of each input and mask; or with
+            `fields`, a dict by field.
         crop: a `Crop` for all inputs.
         mirror: axis letters, such as "W"; each is reversed in half of the samples.
         normalize: a `Normalize` for the first input.
         erase: an `Erase` for the first input.
+        return_plan: add the plan to each result, last or under "plan".
         seed: by default taken from torch's global generator, or NumPy's without torch.
         rank: by default torch.distributed's, or `RANK`.
         backend: "auto", "cuda", "numba" or "reference".
@@ -73,7 +76,7 @@ class Mixup(Options):
         self,
         inputs: Any,
         labels: Any = None,
-        *,
+        *more: Any,
         plan: Plan | None = None,
         other: Any = None,
         index: Any = None,
@@ -81,9 +84,11 @@ class Mixup(Options):
     ) -> Any:
         """Return `(inputs, targets)` mixed, or the inputs alone if there are no labels.
 
+        With `fields`, it takes a whole batch, or a tuple's fields one by one, and returns it.
+
         Args:
             inputs: a batch, or a tuple or dict of batches that share one plan.
-            labels: class ids, or dense rows.
+            labels: class ids, dense rows, a `Mask`, or for each sample a dict of objects.
             plan: used instead of a draw, whatever `enabled` and `prob` are. Views are drawn if it
                 has none.
             other: `(inputs, labels)` of a second batch that the partners come from; its inputs
@@ -91,21 +96,29 @@ class Mixup(Options):
             index: the rows of `inputs`, `labels` and `other` that make the batch; never copied.
             inplace: write the result over `inputs`.
         """
+        if more:
+            if self.fields is None:
+                raise TypeError(
+                    f"got {2 + len(more)} fields; pass (inputs, labels), or name rules with fields="
+                )
+            inputs, labels = (inputs, labels, *more), None
+        options = self.program_options
         if plan is None:
             rates = self.stream.rates.read()
             cuts = rates.cutmix_alpha > 0
+            program, arrays = check_batch(options, cuts, inputs, labels, other, index, inplace)
+            program.check_rates(rates)
+            used = draw(self, rates, self.stream.advance(), program.frame)
         else:
             cuts = plan_cuts(checks.instance("plan", plan, Plan))
-        options = self.program_options
-        program, arrays = check_batch(options, cuts, inputs, labels, other, index, inplace)
-        if plan is None:
-            program.check_rates(rates)
-            return program.run(draw(self, rates, self.stream.advance(), program.frame), arrays)
-        fitted = program.fit(plan)
-        if fitted.views is None and self.has_views:
-            refuse_in_backward()
-            fitted = with_views(fitted, draw_views(self, self.stream.advance(), program.frame))
-        return program.run(fitted, arrays)
+            program, arrays = check_batch(options, cuts, inputs, labels, other, index, inplace)
+            used = program.fit(plan)
+            if used.views is None and self.has_views:
+                refuse_in_backward()
+                views = draw_views(self, self.stream.advance(), program.frame)
+                used = used.but(views=views, extent=program.frame.extent)
+        mixed = program.run(used, arrays)
+        return with_plan(options, mixed, used, labels is not None) if self.return_plan else mixed
 
     @eager
     def draw(self, shape: Sequence[int]) -> Plan:

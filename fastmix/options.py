@@ -1,13 +1,14 @@
 """A mixer's options, each declared once."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
 
-from . import checks, layout
+from . import checks, layout, rules
 from .transforms import Crop, Erase, Normalize
 
-MOST_CLASSES = 2**24  # Up to here every id is exact in float32, which ids may come as.
 # Only the draw reads these, so mixers that differ in nothing else share their programs.
 _OF_THE_DRAW = ("alpha", "cutmix_alpha", "switch_prob", "prob", "per", "pairing", "seed", "rank")
 
@@ -28,11 +29,13 @@ class Options:
     multi_label: bool = False
     ignore_index: int | None = None
     targets: str = "blend"
-    layout: str | tuple[str | None, ...] | None = None
+    fields: Any = None
+    layout: Any = None
     crop: Crop | None = None
     mirror: str | None = None
     normalize: Normalize | None = None
     erase: Erase | None = None
+    return_plan: bool = False
     seed: int | None = None
     rank: int | None = None
     backend: str = "auto"
@@ -41,7 +44,14 @@ class Options:
         given = vars(self)
         given.update({name: checked(name, value) for name, value in given.items()})
         classes, smoothing = self.num_classes, self.label_smoothing
-        if classes == 1 and not self.multi_label:
+        named = [] if self.fields is None else [rule for _, rule in rules.each(self.fields)]
+        if named and not set(named) & set(rules.DENSE):
+            raise ValueError(f"fields must have an 'input' or a 'mask' to mix, got {self.fields}")
+        if named and classes is not None and "labels" not in named:
+            raise ValueError(
+                f"num_classes={classes} has no effect with fields=; make it the rule of the labels"
+            )
+        if 1 in (classes, *named) and not self.multi_label:
             raise ValueError(
                 "num_classes=1 makes every target the same; use 2, or multi_label=True for one "
                 "label that is on or off"
@@ -51,13 +61,15 @@ class Options:
                 f"label_smoothing={smoothing} has no effect with targets='pair', "
                 "which returns the labels as they are; give it to the loss instead"
             )
-        if smoothing and classes is None:
+        if smoothing and classes is None and not any(isinstance(rule, int) for rule in named):
             raise ValueError(
                 f"label_smoothing={smoothing} needs num_classes; "
                 "regression targets are not smoothed"
             )
-        if self.ignore_index is not None and classes is None:
-            raise ValueError(f"ignore_index={self.ignore_index} needs num_classes")
+        if self.ignore_index is not None and classes is None and not (named or self.crop):
+            raise ValueError(
+                f"ignore_index={self.ignore_index} needs num_classes, or a mask to pad"
+            )
 
     @property
     def moves_pixels(self) -> bool:
@@ -68,7 +80,7 @@ class Options:
         return self.crop is not None or self.mirror is not None or self.erase is not None
 
 
-DEFAULTS = {field.name: field.default for field in fields(Options)}
+DEFAULTS = {field.name: field.default for field in dataclasses.fields(Options)}
 
 
 def checked(name: str, value: Any) -> Any:
@@ -80,10 +92,10 @@ def checked(name: str, value: Any) -> Any:
             return checks.number(name, value)
         case "switch_prob" | "prob" | "label_smoothing":
             return checks.number(name, value, most=1)
-        case "multi_label" | "enabled":
+        case "multi_label" | "return_plan" | "enabled":
             return checks.flag(name, value)
         case "num_classes":
-            return checks.integer(name, value, 1, MOST_CLASSES)
+            return checks.integer(name, value, 1, rules.MOST_CLASSES)
         case "ignore_index":
             return checks.integer(name, value, -(2**53), 2**53)
         case "seed" | "rank":
@@ -96,6 +108,10 @@ def checked(name: str, value: Any) -> Any:
             return checks.choice(name, value, "blend", "union", "nearest", "pair")
         case "backend":
             return checks.choice(name, value, "auto", "cuda", "numba", "reference")
+        case "fields":
+            return rules.checked(value)
+        case "layout" if isinstance(value, Mapping):
+            return rules.FrozenDict({key: layout.check(each) for key, each in value.items()})
         case "layout" if isinstance(value, tuple | list):
             return tuple(None if each is None else layout.check(each) for each in value)
         case "layout":

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ class Frame(NamedTuple):
     source: tuple[int, ...] = ()  # The same before the crop.
     # Partners come from a second batch, where a sample's own index is a partner like any other.
     second: bool = False
+    cell: int = 1  # Boxes and crops are drawn on a grid of this step, that of the coarsest field.
 
 
-@dataclass(eq=False, slots=True)
 class PlanData:
     """One row a sample. Where one lam or box serves all rows, its stride is 0.
 
@@ -38,12 +39,24 @@ class PlanData:
         views: each sample's crop, mirror and erased box, if the mixer has those options.
     """
 
-    partner: np.ndarray
-    lam: Array
-    box: np.ndarray | None = None
-    extent: tuple[int, ...] = ()
-    cycles: np.ndarray | None = None
-    views: Views | None = None
+    # It is no dataclass, as frameworks would rebuild one that is in a batch.
+    __slots__ = ("box", "cycles", "extent", "lam", "partner", "views")
+
+    def __init__(
+        self,
+        partner: np.ndarray,
+        lam: Array,
+        box: np.ndarray | None = None,
+        extent: tuple[int, ...] = (),
+        cycles: np.ndarray | None = None,
+        views: Views | None = None,
+    ) -> None:
+        self.partner, self.lam, self.box = partner, lam, box
+        self.extent, self.cycles, self.views = extent, cycles, views
+
+    def but(self, **changes: Any) -> "PlanData":
+        """Plain data with some attributes changed."""
+        return PlanData(**{name: getattr(self, name) for name in PlanData.__slots__} | changes)
 
     def __len__(self) -> int:
         return len(self.partner)
@@ -71,8 +84,25 @@ def read_only(target: Any, data: PlanData) -> Any:
     return plan
 
 
-def with_views(plan: PlanData, views: Views) -> PlanData:
-    return PlanData(plan.partner, plan.lam, plan.box, plan.extent, plan.cycles, views)
+def scaled(plan: PlanData, scale: Fraction) -> PlanData:
+    """The plan for a field whose resolution is `scale` times the first input's."""
+
+    def at_scale(values: np.ndarray) -> np.ndarray:
+        whole, rest = np.divmod(values * scale.numerator, scale.denominator)
+        if rest.any():
+            raise ValueError(
+                f"a field has {scale} of the first input's resolution, and the plan's boxes or "
+                "crops fall between its pixels; let the call draw, with return_plan=True if need be"
+            )
+        return whole
+
+    box, views = plan.box, plan.views
+    if box is not None:
+        box = each_row(at_scale(distinct_rows(box)), len(plan))
+    if views is not None and views.crop is not None:
+        views = replace(views, table=views.table.copy())
+        views.start[:] = at_scale(views.start)
+    return plan.but(box=box, views=views)
 
 
 def each_row(rows: Array, size: int) -> Array:
@@ -145,7 +175,9 @@ def fitted(plan: PlanData, frame: Frame) -> PlanData:
                 f"lam[{row}] is {plan.lam[row]:g}, but {lam[row % len(lam)]:g} of the sample lies "
                 "outside its box; leave lam out, or give that share"
             )
-    return PlanData(plan.partner, each_row(lam, size), each_row(box, size), extent, plan.cycles)
+    return PlanData(
+        plan.partner, each_row(lam, size), each_row(box, size), extent, plan.cycles, plan.views
+    )
 
 
 def checked(partner: Any, lam: Any, box: Any) -> PlanData:

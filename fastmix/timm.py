@@ -29,7 +29,7 @@ _ADVICE = {
     "layout=": "give images with the channels first, as in NCHW",
     "ignore_index=": "mend the label, or raise num_classes",
     "inplace=": "pass a clone",
-    "plan.": "pass pixels of a float or 8-bit dtype, and class ids or multi-hot rows",
+    "fields=": "pass pixels of a float or 8-bit dtype, and class ids or multi-hot rows",
 }
 
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import lightning
 import numpy as np
@@ -16,7 +17,10 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
+from torchvision import tv_tensors
+from torchvision.models import detection
 
+import fastmix.torch
 from fastmix import Batches, Crop, Mixup, Normalize
 from fastmix.torch import Collate, Loader
 
@@ -42,8 +46,8 @@ def losses(monkeypatch):
     return seen
 
 
-def linear():
-    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 4))
+def linear(classes=4):
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, classes))
 
 
 def trainer(folder, **options):
@@ -181,3 +185,76 @@ def test_lightning_takes_batches_and_resumes_them(tmp_path, losses, step):
     fit(0)
     fit(99, ckpt_path=tmp_path / f"0/step={step}.ckpt")
     assert torch.equal(torch.stack(losses[step:12]), torch.stack(losses[12:]))
+
+
+def run_recipe(title, **given):
+    """Runs the code under a heading, and returns its variables."""
+    section = (ROOT / "docs/recipes.md").read_text().split(f"### {title}\n")[1]
+    scope = {"torch": torch, "F": F, "fastmix": fastmix, **given}
+    exec(re.search(r"```python\n(.*?)```", section, re.S)[1], scope)
+    return SimpleNamespace(**scope)
+
+
+LEVELS = torch.arange(16.0).reshape(16, 1, 1, 1).repeat(1, 3, 8, 8)
+
+
+def test_recipe_for_sample_weights():
+    done = run_recipe(
+        "Sample weights", images=LEVELS, labels=Y, weights=torch.arange(16), model=linear(16)
+    )
+    torch.testing.assert_close(done.weights, done.images.mean((1, 2, 3)))
+    assert done.loss.isfinite() and not torch.equal(done.images, LEVELS)
+
+
+def test_recipe_for_two_heads():
+    samples = [
+        {"video": x[None], "verb": i, "noun": 2 * i, "id": str(i)} for i, x in enumerate(LEVELS)
+    ]
+    done = run_recipe("Two heads", dataset=samples, DataLoader=DataLoader)
+    batch = next(iter(done.loader))
+    levels = batch["video"].flatten(1).mean(1)
+    torch.testing.assert_close(batch["verb"] @ torch.arange(97.0), levels)
+    torch.testing.assert_close(batch["noun"] @ torch.arange(300.0), 2 * levels)
+    assert batch["id"] == list(map(str, range(16)))
+
+
+def test_recipe_for_clips_of_unequal_length():
+    clips = [torch.ones(length) for length in (30, 500, 120, 7)]
+    done = run_recipe("Clips of unequal length", clips=clips, tags=torch.eye(4, 527))
+    assert torch.equal((done.waves != 0).sum(1), done.lengths) and (done.tags.sum(1) == 2).all()
+
+
+def test_recipe_for_pseudo_labels():
+    def teacher(x):
+        return F.one_hot(x[:, 0].long(), 21).permute(0, 3, 1, 2).float()
+
+    masks = LEVELS[:, 0].long()
+    done = run_recipe(
+        "Segmentation with pseudo-labels",
+        images=LEVELS,
+        masks=masks,
+        unlabelled=LEVELS + 5,
+        teacher=teacher,
+    )
+    assert torch.equal(done.images[:, 0].long(), done.masks)
+
+
+def test_recipe_for_detection():
+    def sample(count, height):
+        boxes = torch.tensor([[8.0, 8, 40, 44]]).repeat(count, 1)
+        boxes = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(height, 300))
+        return torch.rand(3, height, 300), {"boxes": boxes, "labels": torch.ones(count).long()}
+
+    model = detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=2)
+    dataset = [sample(2, 250), sample(0, 320), sample(1, 200)]
+    done = run_recipe("Detection", dataset=dataset, model=model, DataLoader=DataLoader)
+    assert done.loss.isfinite() and done.images.shape == (3, 3, 320, 320)
+
+
+def test_recipe_for_distillation():
+    logits = 50 * torch.eye(16)
+    done = run_recipe(
+        "Distillation", images=LEVELS, labels=Y, teacher_logits=logits, model=linear(16)
+    )
+    torch.testing.assert_close(done.soft @ torch.arange(16.0), done.images.mean((1, 2, 3)))
+    assert done.loss.isfinite()

@@ -42,12 +42,12 @@ def test_a_target_along_the_cut_axes_is_never_weighed_by_area(layout, shape, tar
 
 
 def test_the_advice_for_such_targets_can_be_followed():
-    out, heat = cut()((X, F.interpolate(X[:, :1, :8, :8], size=32)))
-    assert torch.equal(out[:, :1], heat) and not torch.equal(out, X)
+    out, heat = cut(fields=("input", "input"))(X, X[:, :1, :8, :8])
+    assert torch.equal(out[:, :1, ::4, ::4], heat) and not torch.equal(out, X)
     out, rows = cut(3, layout="NT")(X[:, 0, 0], X[:, :, 0, 0])
     torch.testing.assert_close(out.mean(1), rows[:, 0])
-    out, rows = cut()(X, X[:, :, 0, 0])
-    torch.testing.assert_close(out.mean((2, 3)), rows)
+    out, rows = cut(fields=("input", "blend"))(X, X[:, :, 0, :2])
+    torch.testing.assert_close(out.mean((2, 3)), rows[..., 0])
 
 
 @pytest.mark.parametrize("how", ["plan", "own plan", "option"])
@@ -91,8 +91,8 @@ INTERFACES = ["Collate", "deferred", "Loader"]
 @pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize(
     "extra",
-    [tv_tensors.Mask(M[0]), M[0].numpy(), X[0], X[0, :1, :8, :8], {"depth": X[0, 0]}],
-    ids=["Mask", "ids", "view", "heat map", "nested"],
+    [M[0].numpy(), X[0], X[0, :1, :8, :8], {"depth": X[0, 0]}],
+    ids=["ids", "view", "heat map", "nested"],
 )
 def test_an_unnamed_field_laid_out_like_the_input_is_refused(interface, extra):
     samples = [(x, 0, extra) for x in X]
@@ -116,15 +116,16 @@ def test_other_unnamed_fields_stay(interface):
 
 
 @pytest.mark.parametrize("interface", [*INTERFACES, "worker"])
-def test_a_named_mask_follows_the_box(interface):
+def test_a_mask_follows_the_box(interface):
     large = F.interpolate(X, size=96)  # For a worker's shared memory.
     samples = [(tv_tensors.Image(x), 0, tv_tensors.Mask(x[0].long())) for x in large]
-    out, _, mask = through(interface, cut(4), samples, inputs=(0, 2))
+    names = {"inputs": (0, 2)} if interface == "Loader" else {}  # Else the type names the rule.
+    out, _, mask = through(interface, cut(4), samples, **names)
     assert torch.equal(out[:, 0].long(), mask) and not torch.equal(out, large)
     if interface != "Loader":  # Where default_collate has dropped the types.
         assert (type(out), type(mask)) == (tv_tensors.Image, tv_tensors.Mask)
     with pytest.raises(TypeError, match="only pastes"):
-        through(interface, Mixup(4), samples, inputs=(0, 2))
+        through(interface, Mixup(4), samples, **names)
 
 
 def test_types_survive_so_that_a_later_flip_moves_all(backend):

@@ -11,6 +11,8 @@ from .. import checks
 from . import Array, Kind, describe, kind_of
 from .unstacked import Samples
 
+MASK = "mask"  # In place of a layout: a PIL image holds ids, and has no channel axis.
+
 
 def is_sample(value: Any) -> bool:
     return kind_of(value) is not None or _is_image(value)
@@ -55,6 +57,8 @@ def _is_image(value: Any) -> bool:
 def _as_array(value: Any, layout: Any) -> Array:
     if not _is_image(value):
         return value if kind_of(value) else np.asarray(value)
+    if layout == MASK:
+        return np.asarray(value)
     if value.mode in ("P", "PA"):
         raise ValueError("a palette image holds indices, not colours; call its convert('RGB')")
     pixels = np.asarray(value) if layout == "NHW" else np.atleast_3d(np.asarray(value))

@@ -22,7 +22,7 @@ def draw(
     refuse_in_backward()
     if seen is None and options.has_views:  # First, so that they do not depend on the rates.
         seen = views.draw(options, rng, frame)
-    size, extent, _, second = frame
+    size, extent, _, second, cell = frame
     if not (rates.enabled and rates.mixes) or size < (1 if second else 2):
         return unmixed(size, extent, seen)
     count = size if options.per == "sample" else None
@@ -30,7 +30,10 @@ def draw(
     if skipped is not None and skipped.all():
         return unmixed(size, extent, seen)
 
-    lam, box = regions.draw(options, rates, rng, count, extent)
+    grid = extent if cell == 1 else tuple(side // cell for side in extent)
+    lam, box = regions.draw(options, rates, rng, count, grid)
+    if box is not None and cell > 1:
+        box *= cell
     partner, cycles = pairing.draw(options.pairing, rng, size)
     if size % 2 and options.pairing == "flip" and not second:
         middle = np.arange(size) == size // 2

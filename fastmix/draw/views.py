@@ -21,7 +21,7 @@ def draw(options: Options, rng: np.random.Generator, frame: Frame, sources: Any 
     views = Views(table, frame.source, options.crop, options.mirror)
     if options.crop is not None:
         sources = np.array(frame.source if sources is None else sources)
-        views.start[:] = _starts(options.crop, rng, size, sources, np.array(frame.extent))
+        views.start[:] = frame.cell * _starts(options.crop, rng, sources // frame.cell, frame)
     if options.mirror:
         table[:, MIRRORED] = _random_bits(rng, size) & letter_bits(options.mirror)
     if options.erase is not None:
@@ -35,13 +35,13 @@ def _random_bits(rng: np.random.Generator, size: int) -> np.ndarray:
     return (rng.random(size) * 2**31).astype(np.int32)
 
 
-def _starts(
-    crop: Crop, rng: np.random.Generator, size: int, sources: np.ndarray, extent: np.ndarray
-) -> np.ndarray:
+def _starts(crop: Crop, rng: np.random.Generator, sources: np.ndarray, frame: Frame) -> np.ndarray:
+    """In cells of the frame's grid, as `sources` are."""
+    size, extent = frame.size, np.array(frame.extent) // frame.cell
     if crop.center:
         spare = sources - extent
         return np.where(spare < 0, -(-spare // 2), np.round(spare / 2))
-    before, after = crop.sides(len(extent))
+    before, after = crop.sides(len(extent)) // frame.cell
     spare = sources + before + after - extent
     # A sample that is too small gets what it lacks on both sides, and so lands anywhere inside.
     first = np.minimum(spare, 0) - before

@@ -31,6 +31,15 @@ def rebuilt(cls: type, keys: Sequence[Any], items: Sequence[Any]) -> Any:
     return getattr(plain, "_make", plain)(items)
 
 
+def appended(container: Any, key: str, item: Any) -> Any:
+    """A dict with the item under `key`, or a plain tuple or list with it last."""
+    if not isinstance(container, dict):
+        return [*container, item] if isinstance(container, list) else (*container, item)
+    if key in container:
+        raise ValueError(f"the batch already has a field {key!r}; rename it")
+    return container | {key: item}
+
+
 def flatten(value: Any) -> tuple[list[Any], Structure]:
     keys = keys_of(value)
     if keys is None:

@@ -13,7 +13,7 @@ from ..arrays import FLOATS, ITEMSIZE, Array, Spec, describe
 from ..arrays.strides import dense_strides, footprint, memory_order, overlaps_itself
 from ..options import Options
 from ..plan import Frame
-from .containers import Structure
+from ..rules import DENSE, each
 from .view import View, shape_of, view_of
 
 BLENDED = ("uint8", "int8", "uint16", "int16", *FLOATS)
@@ -82,47 +82,18 @@ class Input:
         return self.spec.kind.allocator(shape, strides, self.dtype, self.spec.device)
 
 
-def fields(
-    options: Options,
-    structure: Structure,
-    specs: Sequence[Any],
-    other_specs: Sequence[Any] | None,
-    cuts: bool,
-    inplace: bool,
-) -> list[Input]:
-    """The arguments are those of a `Program`."""
-    labels, *mine = specs
-    if not mine:
-        raise ValueError("inputs must hold at least one batch, got an empty container")
-    letters = layouts.for_each(
-        options.layout, [spec.shape for spec in mine], cuts or options.has_views
-    )
-    if structure is not None:
-        is_list = issubclass(structure[0], list)
-        _check_together(mine, labels, is_list, letters[0], options.num_classes)
-    made = []
-    for index, spec in enumerate(mine):
-        other = None if other_specs is None else other_specs[index + 1]
-        name = _name(index, len(mine))
-        made.append(_field(options, spec, other, name, letters[index], index == 0, cuts, inplace))
-    if len({field.frame for field in made if field.cut}) > 1 or len({s.shape[0] for s in mine}) > 1:
-        agreed = "batch size and cut axes" if made[0].cut else "batch size"
-        raise ValueError(
-            f"inputs share one plan, so they must agree in {agreed}, "
-            f"got shapes {[spec.shape for spec in mine]}; resize or trim them"
-        )
-    if (options.normalize or options.erase) and (reason := why_not_blended(made[:1])):
-        raise TypeError(reason)
-    return made
-
-
-def _name(index: int, count: int) -> str:
-    return "inputs" if count == 1 else f"input {index}"
+def first_layout(options: Options) -> str | None:
+    """The first input's, as far as the options alone tell."""
+    if options.fields is None:
+        return options.layout[0] if isinstance(options.layout, tuple) else options.layout
+    dense = [(path, rule) for path, rule in each(options.fields) if rule in DENSE]
+    given = layouts.for_each(options.layout, [path for path, _ in dense])
+    return given[next((i for i, (_, rule) in enumerate(dense) if rule == "input"), 0)]
 
 
 def frame_of(options: Options, shape: tuple[int, ...], cuts: bool) -> Frame:
     """For a batch, the first input if there are several, of which only the shape is known."""
-    first = options.layout[0] if isinstance(options.layout, tuple) else options.layout
+    first = first_layout(options)
     cut: tuple[int, ...] = ()
     if cuts or options.has_views:
         _, cut = axes_of(options, shape, "the batch", first, True, cuts)
@@ -132,21 +103,12 @@ def frame_of(options: Options, shape: tuple[int, ...], cuts: bool) -> Frame:
     return Frame(shape[0], extent, source)
 
 
-def why_not_blended(fields: Sequence[Input]) -> str:
-    """Empty unless an input is a mask, which may be pasted only."""
-    for index, spec in enumerate(field.spec for field in fields):
-        if spec.dtype not in BLENDED or spec.is_a("Mask"):
-            what = "is a Mask" if spec.is_a("Mask") else f"has dtype {spec.dtype}"
-            return (
-                f"{_name(index, len(fields))} {what}, which is not blended as numbers; convert "
-                f"pixels to one of {', '.join(BLENDED)}, and for token ids mix their embeddings. "
-                "A mask follows a mixer that only pastes, with alpha=0 and cutmix_alpha above 0; "
-                "under blending, use plan.pair"
-            )
-    return ""
+def is_ids(spec: Spec) -> bool:
+    """Whether it may be pasted only."""
+    return spec.dtype not in BLENDED or spec.is_a("Mask")
 
 
-def _field(
+def field(
     options: Options,
     spec: Spec,
     other: Spec | None,
@@ -167,7 +129,7 @@ def _field(
     normalize = options.normalize if is_first else None
     letters, cut = axes_of(options, spec.shape, name, layout, is_first, cuts)
     axes = tuple(range(len(spec.shape)))
-    field = Input(
+    plain = Input(
         spec,
         other,
         shape=shape_of(options, spec.shape, cut),
@@ -179,11 +141,11 @@ def _field(
         view=view_of(options, spec, letters, is_first),
     )
     if normalize is None:
-        if field.order == memory_order(spec) or spec.dtype not in BLENDED:
-            return field
+        if plain.order == memory_order(spec) or spec.dtype not in BLENDED:
+            return plain
         # A change of layout is a normalisation that leaves the values as they are.
         identity = np.tile(np.array([1, -0.0], np.float32), (spec.shape[1], 1))
-        return replace(field, channel=1, constants=identity)
+        return replace(plain, channel=1, constants=identity)
 
     if not spec.kind.has_dtype(normalize.dtype):
         raise TypeError(
@@ -197,7 +159,7 @@ def _field(
         axes = (0, channel, *rest)
         order = (0, *rest, channel) if normalize.channels_last else axes
     return replace(
-        field, order=order, axes=axes, dtype=normalize.dtype, channel=channel, constants=constants
+        plain, order=order, axes=axes, dtype=normalize.dtype, channel=channel, constants=constants
     )
 
 
@@ -238,33 +200,6 @@ def _why_not_in_place(options: Options, spec: Spec, other: Spec) -> str:
     if overlaps_itself(spec):
         return f"its elements share memory (shape {spec.shape}, strides {spec.strides} bytes)"
     return ""
-
-
-def _check_together(
-    specs: Sequence[Spec], labels: Spec | None, is_list: bool, layout: Any, classes: int | None
-) -> None:
-    """Refuse several arrays that are evidently not each a batch of inputs."""
-    first = specs[0]
-    if is_list and len({len(spec.shape) for spec in specs}) == 1:
-        are_batches = len(first.shape) == len(layout) if layout else len(first.shape) >= 4
-        if labels is not None:  # There is a label for each row, or for each array, or both.
-            by_row, by_array = (labels.shape[:1] == n for n in (first.shape[:1], (len(specs),)))
-            are_batches = not by_array or (by_row and are_batches)
-        if not are_batches:
-            raise TypeError(
-                f"expected a batch, got list; stack its {len(specs)} arrays of shape {first.shape} "
-                "if they are samples that are not stacked yet. If each is a batch, pass a tuple, "
-                "or give layout="
-            )
-    for index, spec in enumerate(specs[1:], 1):
-        one_value = math.prod(spec.shape[1:]) == 1 and spec.shape != first.shape
-        is_row = spec.shape[1:] == (classes,) != first.shape[1:]
-        lacks_labels = classes is not None and labels is None
-        if (one_value and spec.dtype not in FLOATS) or (lacks_labels and (one_value or is_row)):
-            raise TypeError(
-                f"input {index} is {spec.dtype} of shape {spec.shape}, like labels; "
-                "call mix(inputs, labels), or mix(*batch)"
-            )
 
 
 def check_apart(written: Sequence[Array], read: Sequence[Array]) -> None:

@@ -32,6 +32,7 @@ class Labels:
     ignore: int | None = None
     keep: float = 1.0
     floor: float = 0.0
+    second: bool = False  # Whether there is a second batch.
     cut: tuple[int, ...] = ()  # The axes that a box spans, if a "pair" is of masks.
 
 
@@ -81,10 +82,33 @@ def _refuse_ragged(labels: Any, index: int) -> NoReturn:
 
 def _check_type(cls: type) -> None:
     if cls.__name__ in ("BoundingBoxes", "KeyPoints", "MaskedArray"):
-        raise TypeError(f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows")
+        raise TypeError(
+            f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows, or for each "
+            "sample a dict with its 'boxes'"
+        )
 
 
-def field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[int, ...]) -> Labels:
+def blended(spec: Spec, other: Spec | None, size: int, extent: tuple[int, ...]) -> Labels:
+    """The rule "blend": numbers that are weighted by lam, whatever `targets` is."""
+    wanted = (size, *spec.shape[1:])
+    for each in (spec, other or spec):
+        _check_type(each.cls)
+        if each.dtype not in ITEMSIZE or each.shape != wanted:
+            raise ValueError(f"expected numbers of shape {wanted}, got {each.dtype} {each.shape}")
+    sizes = spec.shape[1:]
+    if extent and any(sizes[i : i + len(extent)] == extent for i in range(len(sizes))):
+        raise ValueError(
+            f"its shape {spec.shape} spans the axes that are cut, cropped or mirrored, which "
+            "'blend' does not follow; give it the rule 'input'"
+        )
+    return Labels(spec, other or spec, "blend", spec.shape, rows=True, second=other is not None)
+
+
+def field(
+    options: Options, spec: Spec, second: Spec | None, size: int, extent: tuple[int, ...]
+) -> Labels:
+    """`extent` is the sizes of the axes along which pixels move."""
+    other = second or spec
     mine, theirs = (_field(options, each, other, size, extent) for each in (spec, other))
     copied = not mine.rows and not mine.ids
     if (mine.ids, mine.shape) != (theirs.ids, theirs.shape) or (
@@ -94,7 +118,7 @@ def field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[in
             f"other's labels must be like labels, {spec.dtype} {spec.shape}, "
             f"got {other.dtype} {other.shape}; convert them"
         )
-    return replace(mine, classes=mine.classes or theirs.classes)
+    return replace(mine, classes=mine.classes or theirs.classes, second=second is not None)
 
 
 def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[int, ...]) -> Labels:
@@ -124,7 +148,8 @@ def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[i
     if not is_single and shape[1:] != (classes,):
         raise ValueError(
             f"with num_classes={classes}, labels must be ids of shape ({size},) or rows of shape "
-            f"({size}, {classes}), got shape {shape}; for masks use plan.paste or plan.pair"
+            f"({size}, {classes}), got shape {shape}; for masks use the rule 'mask' in fields=, "
+            "or plan.paste"
         )
     if not ids and options.ignore_index is not None:
         raise ValueError(
@@ -148,8 +173,6 @@ def _field(options: Options, spec: Spec, other: Spec, size: int, extent: tuple[i
 def _cut_axes(options: Options, spec: Spec, extent: tuple[int, ...]) -> tuple[int, ...]:
     """For a "pair" of masks, the axes that boxes span. Refuses other labels that boxes may span."""
     sizes, count, mode = spec.shape[1:], len(extent), options.targets
-    if spec.is_a("Mask") and mode in ("blend", "union"):
-        raise TypeError("labels are a Mask, which is not blended as numbers; pass targets='pair'")
     if not extent or math.prod(sizes) <= 1:
         return ()
     if len(sizes) == 1 < count and sizes[0] not in (*extent, math.prod(extent)):
@@ -159,9 +182,9 @@ def _cut_axes(options: Options, spec: Spec, extent: tuple[int, ...]) -> tuple[in
         return tuple(range(starts[0], starts[0] + count))
     raise ValueError(
         f"labels of shape {spec.shape} may lie along the axes that are cut, cropped or mirrored, "
-        f"of sizes {extent}, and then must be pasted like the input. If so, give them those sizes "
-        "and pass them as a second input, or use plan.paste; if they hold for the whole sample, "
-        "pass them as rows of shape (B, K) with num_classes=K"
+        f"of sizes {extent}, and then must be pasted like the input. If so, give them the rule "
+        "'input' or 'mask' in fields=, or use plan.paste; if they hold for the whole sample, give "
+        "them the rule 'blend', or pass num_classes="
     )
 
 

@@ -1,79 +1,129 @@
 """Which fields of a sample or a batch are mixed, for `Collate`, `Loader` and `Batches`."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from .containers import flatten, keys_of, rebuilt
+from ..options import Options
+from .containers import appended, flatten, keys_of, rebuilt
+from .leaves import are_objects, is_object_dict, matching_keys
 
 _MOST_COLOURS = 4
-_GEOMETRIC = {"Image", "Video", "Mask", "BoundingBoxes", "KeyPoints"}
+_DENSE_TYPES = {"Image", "Video", "Mask"}
+_GEOMETRIC_TYPES = {*_DENSE_TYPES, "BoundingBoxes", "KeyPoints"}
 
 
 class Selection:
-    """Positions or keys. `inputs` may be a tuple of them, and `labels` None.
+    """A mixer's `fields`; or else the positions or keys of the inputs and the labels.
 
-    If the fields have `names`, a position that is no name counts along them.
+    `inputs` may be a tuple of them, and `labels` None. If the fields have `names`, a position that
+    is no name counts along them.
     """
 
-    def __init__(self, inputs: Any, labels: Hashable, names: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, options: Options, inputs: Any, labels: Hashable, names: Sequence[Any] = ()
+    ) -> None:
+        self._rules, self._returns_plan = options.fields, options.return_plan
+        if self._rules is not None and (inputs != 0 or labels not in (1, None)):
+            raise ValueError("the mixer's fields= names every field; drop inputs= and labels=")
         name_of: dict[Any, Any] = dict(enumerate(names)) | {name: name for name in names}
         self._several = isinstance(inputs, tuple | list)
-        self.inputs = tuple(name_of.get(k, k) for k in (inputs if self._several else [inputs]))
-        self.labels = labels = name_of.get(labels, labels)
-        self.named = self.inputs if labels is None else (*self.inputs, labels)
-        if not self.inputs or len(set(self.named)) < len(self.named):
+        self._inputs = tuple(name_of.get(k, k) for k in (inputs if self._several else [inputs]))
+        self._labels = labels = name_of.get(labels, labels)
+        self._named = self._inputs if labels is None else (*self._inputs, labels)
+        if not self._inputs or len(set(self._named)) < len(self._named):
             raise ValueError(
                 f"inputs and labels must name different fields, got {inputs!r} and {labels!r}"
             )
 
-    def keys(self, record: Any) -> tuple[Any, ...]:
-        """All of the record's keys or positions; refuses one that lacks a named field."""
+    def of(self, record: Any) -> tuple["Selection", dict[Any, Any]]:
+        """The selection for this sample or batch, and the rule of each of its fields.
+
+        The rules come in the order that the mixer takes the fields. A field that is not named has
+        None, unless it is one of torchvision's types, which make it an input.
+        """
+        if self._rules is not None:
+            return self, {key: self._rules[key] for key in matching_keys(self._rules, record, ())}
         keys = keys_of(record)
         if keys is None:
             raise TypeError(
-                f"expected a tuple, list or dict that holds the fields {self.named}, "
+                f"expected a tuple, list or dict that holds the fields {self._named}, "
                 f"got {type(record).__name__}"
             )
-        for key in self.named:
+        rules: dict[Any, Any] = dict.fromkeys(self._named, "inputs")
+        for key in rules:
             if key not in keys:
                 raise ValueError(
                     f"there is no field {key!r} among {list(keys)}; name the right ones with "
                     "inputs= and labels=, or pass labels=None"
                 )
-        return keys
+        if self._labels is not None:
+            y = record[self._labels]
+            are_boxes = is_object_dict(y) or are_objects(y)
+            rules[self._labels] = (
+                "objects" if are_boxes else "mask" if _is_a(y, {"Mask"}) else "labels"
+            )
+        if len(keys) == len(rules):
+            return self, rules
+        typed = [key for key in keys if key not in rules and _is_a(record[key], _DENSE_TYPES)]
+        if typed:
+            return self._with_inputs(typed).of(record)
+        return self, rules | {key: None for key in keys if key not in rules}
 
-    def take(self, record: Any) -> tuple[Any, Any]:
-        """The inputs and the labels, as a mixer takes them."""
-        labels = None if self.labels is None else record[self.labels]
-        if self.labels is not None and labels is None:
-            raise ValueError(f"field {self.labels!r} is None; pass labels=None for no labels")
+    def _with_inputs(self, keys: list[Any]) -> "Selection":
+        wider = copy.copy(self)
+        wider._several, wider._inputs = True, (*self._inputs, *keys)
+        wider._named = (*wider._inputs, *self._named[len(self._inputs) :])
+        return wider
+
+    def take(self, fields: dict[Any, Any]) -> tuple[Any, Any]:
+        """The mixer's two arguments."""
+        if self._rules is not None:
+            return fields, None
+        labels = None if self._labels is None else fields[self._labels]
+        if self._labels is not None and labels is None:
+            raise ValueError(f"field {self._labels!r} is None; pass labels=None for no labels")
         if self._several:
-            return tuple(record[key] for key in self.inputs), labels
-        return record[self.inputs[0]], labels
+            return tuple(fields[key] for key in self._inputs), labels
+        return fields[self._inputs[0]], labels
 
-    def put(self, cls: type, fields: dict[Any, Any], mixed: Any) -> Any:
-        """A container of the fields, with what the mixer returned in the named ones."""
-        inputs, *targets = (mixed,) if self.labels is None else mixed
-        values = (*(inputs if self._several else (inputs,)), *targets)
-        fields = fields | dict(zip(self.named, values, strict=True))
-        return rebuilt(cls, list(fields), list(fields.values()))
+    def put(self, cls: type, fields: dict[Any, Any], result: Any) -> Any:
+        """A container of the fields, in their order, with what the mixer returned in its place."""
+        if self._rules is not None:
+            plan = result.pop("plan") if self._returns_plan else None
+            fields = fields | result
+        else:
+            is_tuple = self._returns_plan or self._labels is not None
+            inputs, *rest = result if is_tuple else (result,)
+            plan = rest.pop() if self._returns_plan else None
+            values = (*(inputs if self._several else (inputs,)), *rest)
+            fields = fields | dict(zip(self._named, values, strict=True))
+        record = rebuilt(cls, list(fields), list(fields.values()))
+        return record if plan is None else appended(record, "plan", plan)
 
-    def check_rest(self, record: Any, keys: Sequence[Any], inputs: Any, batched: bool) -> None:
+    def check_unnamed(self, key: Any, value: Any, inputs: Any, batched: bool) -> None:
         """Refuse a field that is left as it is, but would then no longer match the mixed inputs."""
         shape = getattr(flatten(inputs)[0][0], "shape", ())
-        for key in keys:
-            for leaf in () if key in self.named else flatten(record[key])[0]:
-                sizes = tuple(getattr(leaf, "shape", ()))
-                own = sizes[1:] if batched and sizes[:1] == shape[:1] else sizes
-                is_geometric = any(base.__name__ in _GEOMETRIC for base in type(leaf).__mro__)
-                if is_geometric or _resembles(own, shape[1:]):
-                    raise ValueError(
-                        f"field {key!r} holds a {type(leaf).__name__} of shape {sizes} that is "
-                        "laid out like the input, and would not match it after mixing; name it in "
-                        f"inputs={(*self.inputs, key)} to mix or paste it alike. If it must stay "
-                        "as it is, collate as usual and call the mixer in the training loop"
-                    )
+        for leaf in flatten(value)[0]:
+            sizes = tuple(getattr(leaf, "shape", ()))
+            own = sizes[1:] if batched and sizes[:1] == shape[:1] else sizes
+            if _is_a(leaf, _GEOMETRIC_TYPES) or _resembles(own, shape[1:]):
+                raise ValueError(
+                    f"field {key!r} holds a {type(leaf).__name__} of shape {sizes} that is laid "
+                    "out like the input, and would not match it after mixing; name it in "
+                    f"inputs={(*self._inputs, key)}, or give the mixer fields= with its rule: "
+                    "'input', 'mask', 'objects' or 'keep'"
+                )
+        if is_object_dict(value) or are_objects(value):
+            raise ValueError(
+                f"field {key!r} holds boxes; give the mixer fields=, with 'objects' for it"
+            )
+
+
+def _is_a(value: Any, names: set[str]) -> bool:
+    is_torchvisions = hasattr(value, "as_subclass")  # PIL's Image is not.
+    return is_torchvisions and any(base.__name__ in names for base in type(value).__mro__)
 
 
 def _resembles(sizes: Sequence[int], sample: Sequence[int]) -> bool:

@@ -43,7 +43,7 @@ def shape_of(options: Options, shape: tuple[int, ...], cut: tuple[int, ...]) -> 
 
 
 def view_of(options: Options, spec: Spec, letters: str, is_first: bool) -> View | None:
-    """Only the first input has `fill` and is erased. A later one may lack a mirrored axis."""
+    """Only the first input is erased. A later one may lack a mirrored axis."""
     crop, mirror, erase = options.crop, options.mirror or "", options.erase if is_first else None
     if not (crop or mirror or erase):
         return None
@@ -55,7 +55,7 @@ def view_of(options: Options, spec: Spec, letters: str, is_first: bool) -> View 
     channels = 1 if channel is None else spec.shape[channel]
     bits = tuple(letter_bits(letter) if letter in mirror else 0 for letter in letters)
     reflects = crop is not None and crop.padding_mode == "reflect"
-    fill = _values("Crop's fill", crop.fill if crop and is_first else (0,), spec.dtype, channels)
+    fill = _values("Crop's fill", crop.fill if crop else (0,), spec.dtype, channels)
     if "C" in mirror and len(fill) > 1:
         raise ValueError(f"mirror={mirror!r} swaps channels; give Crop one fill for all of them")
     if erase is None:

@@ -1,26 +1,29 @@
 """The collate hook."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import default_collate
 
 from .. import backends, checks
-from ..arrays import Array, describe
-from ..arrays.gather import as_arrays, gather, is_sample
+from ..arrays import Array, describe, kind_of
+from ..arrays.gather import MASK, as_arrays, gather, is_sample
 from ..arrays.torch import TORCH
 from ..arrays.unstacked import stacked
+from ..draw import draw
 from ..fields import labels
 from ..fields.containers import Structure, columns, keys_of, map_leaves, rebuilt, unflatten
+from ..fields.leaves import matching_keys, named
 from ..fields.selection import Selection
+from ..layout import for_each
 from ..mixup import Mixup
-from ..options import Options, for_programs
-from ..plan import PlanData
-from ..program import apply_plan, check_batch
+from ..options import for_programs
+from ..program import check_batch
+from ..rules import DENSE
 from . import ragged
-from .deferred import DeferredBatch
+from .deferred import DeferredBatch, Drawn
 from .shared import hand_over, result_kind
 
 
@@ -32,7 +35,8 @@ class Collate:
         device: if given, the worker only stacks, checks and draws. The batch is uploaded and mixed
             on this device when the training loop unpacks it.
         inputs: the position or key of the input in a sample, or a tuple of them.
-        labels: that of the label, or None. Other fields are collated as usual.
+        labels: that of the label, or None. Other fields are collated as usual. A mixer with
+            `fields` needs neither.
     """
 
     __slots__ = ("_device", "_mix", "_selection")
@@ -40,7 +44,8 @@ class Collate:
     def __init__(
         self, mix: Mixup, device: Any = None, *, inputs: Any = 0, labels: Hashable = 1
     ) -> None:
-        self._mix, self._selection = checks.instance("mix", mix, Mixup), Selection(inputs, labels)
+        self._mix = checks.instance("mix", mix, Mixup)
+        self._selection = Selection(mix, inputs, labels)
         self._device = None if device is None else torch.device(device)
         if device is None:
             backends.warm_up(mix.backend)
@@ -48,56 +53,92 @@ class Collate:
     def __call__(self, samples: Sequence[Any]) -> Any:
         if not isinstance(samples, Sequence) or not samples:
             raise ValueError(f"expected a list of one or more samples, got {samples!r:.80}")
-        mix, selection, first = self._mix, self._selection, samples[0]
-        keys = selection.keys(first)
-        fields = columns(samples, keys)
-        values: list[Sequence[Any]] = []
-        structures = [_split(fields[key], values) for key in selection.inputs]
-        batches, options, plan = self._gather(values)
+        mix, first = self._mix, samples[0]
+        selection, rules = self._selection.of(first)
+        fields = columns(samples, keys_of(first) or ())
+        leaves: list[_Leaf] = []
+        structures = {key: _split(rule, fields[key], (key,), leaves) for key, rule in rules.items()}
+        dense = [leaf for leaf in leaves if leaf.rule in (*DENSE, "inputs")]
+        batches, drawn = self._gather(dense)
+        if None in rules.values() and mix.changes_pixels():
+            for key in (key for key, rule in rules.items() if rule is None):
+                selection.check_unnamed(key, first[key], batches[0], batched=False)
         remaining = iter(batches)
-        for key, structure in zip(selection.inputs, structures, strict=True):
-            fields[key] = unflatten(structure, remaining)
-        if len(keys) > len(selection.named) and mix.changes_pixels():
-            selection.check_rest(first, keys, batches[0], batched=False)
-        for key in keys:
-            if key == selection.labels:
-                fields[key] = TORCH.like(labels.stack(fields[key]), first[key])
-            elif key not in selection.inputs:
-                fields[key] = TORCH.like(default_collate(fields[key]), first[key])
+        collated = iter([_collated(leaf, remaining, mix) for leaf in leaves])
+        fields |= {key: unflatten(structure, collated) for key, structure in structures.items()}
         x, y = selection.take(fields)
         cls = list if type(first) is tuple else type(first)  # As default_collate has it.
         if self._device is None:
-            mixed = mix(x, y) if plan is None else apply_plan(options, plan, x, y)
-            return hand_over(selection.put(cls, fields, mixed))
+            return hand_over(
+                selection.put(cls, fields, mix(x, y) if drawn is None else drawn.mix(x, y))
+            )
 
         rates = mix.stream.rates.read()
+        usual = mix.program_options, rates.cutmix_alpha > 0, None, None, rates
+        options, cuts, plan, sizes, rates = drawn or usual
         checking = for_programs(options, backend="reference")
-        check_batch(checking, rates.cutmix_alpha > 0, x, y)[0].check_rates(rates)
-        plan = mix.draw(batches[0].shape) if plan is None else plan
-        for key in selection.inputs:
-            fields[key] = map_leaves(lambda batch: stacked(describe(batch), batch), fields[key])
-        record = hand_over(rebuilt(cls, keys, list(fields.values())))
-        return DeferredBatch(record, selection, options, plan, self._device)
+        program, _ = check_batch(checking, cuts, x, y, sizes=sizes)
+        program.check_rates(rates)
+        if plan is None:
+            plan = draw(mix, rates, mix.stream.advance(), program.frame)
+        drawn = Drawn(options, cuts, plan, sizes, rates)
+        record = hand_over(map_leaves(_stacked, rebuilt(cls, list(fields), list(fields.values()))))
+        return DeferredBatch(record, selection, drawn, self._device)
 
-    def _gather(self, values: list[Sequence[Any]]) -> tuple[list[Array], Options, PlanData | None]:
-        """A batch of each input, and the options for them; with a plan if that is drawn already."""
+    def _gather(self, dense: list["_Leaf"]) -> tuple[list[Array], Drawn | None]:
+        """A batch of each input and mask; with the plan, if that had to be drawn to crop them."""
         mix, kind = self._mix, result_kind()
-        given = chain(mix.layout, repeat(None)) if type(mix.layout) is tuple else repeat(mix.layout)
-        pairs: list[Any] = list(zip(values, given, strict=False))
+        paths = [leaf.path if mix.fields else () for leaf in dense]
+        given = for_each(mix.layout, paths) if mix.fields else _layouts(mix.layout)
+        pairs: list[Any] = [
+            (leaf.values, MASK if leaf.rule == "mask" else layout)
+            for leaf, layout in zip(dense, given, strict=False)
+        ]
         if mix.crop is not None:
             arrays = [as_arrays(*pair)[0] for pair in pairs]
             if len({sample.shape for sample in arrays[0]}) > 1:
-                return ragged.crop(mix, arrays, kind)
+                return ragged.crop(mix, arrays, [leaf.rule for leaf in dense], paths, kind)
             pairs = [(each, None) for each in arrays]
-        return [gather(each, kind, layout) for each, layout in pairs], mix.program_options, None
+        return [gather(each, kind, layout) for each, layout in pairs], None
 
 
-def _split(values: Sequence[Any], found: list[Sequence[Any]]) -> Structure:
-    """Add each input's values to `found`: a sample's field may be a tuple or dict of inputs."""
+class _Leaf(NamedTuple):
+    rule: Any
+    path: tuple[Any, ...]
+    values: Sequence[Any]  # Of each sample.
+
+
+def _layouts(layout: Any) -> Iterator[Any]:
+    """For each input. The mixer refuses a tuple of the wrong length."""
+    return chain(layout, repeat(None)) if type(layout) is tuple else repeat(layout)
+
+
+def _split(
+    rule: Any, values: Sequence[Any], path: tuple[Any, ...], found: list[_Leaf]
+) -> Structure:
+    """Add a field's leaves to `found`: it may have nested rules, or hold several inputs."""
     first = values[0]
     keys, is_dict = keys_of(first), not isinstance(first, tuple | list)
-    if not keys or not (is_dict or is_sample(first[0])):  # A list of numbers is one array.
-        found.append(values)
+    if isinstance(rule, dict | tuple):
+        keys = matching_keys(rule, first, path)
+    elif rule != "inputs" or not keys or not (is_dict or is_sample(first[0])):
+        found.append(_Leaf(rule, path, values))  # A list of numbers is one array.
         return None
-    parts = tuple(_split(column, found) for column in columns(values, keys).values())
+    parts = tuple(
+        _split(rule if rule == "inputs" else rule[key], column, (*path, key), found)
+        for key, column in columns(values, keys).items()
+    )
     return dict if is_dict else tuple, keys, parts
+
+
+def _collated(leaf: _Leaf, dense: Iterator[Array], mix: Mixup) -> Any:
+    if leaf.rule in (*DENSE, "inputs"):
+        return next(dense)
+    if leaf.rule == "objects":
+        return list(leaf.values)
+    stack = default_collate if leaf.rule in (None, "keep") else labels.stack
+    return TORCH.like(named(leaf.path if mix.fields else (), stack, leaf.values), leaf.values[0])
+
+
+def _stacked(leaf: Any) -> Any:
+    return stacked(describe(leaf), leaf) if kind_of(leaf) else leaf

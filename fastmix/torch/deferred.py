@@ -1,16 +1,38 @@
 """A batch that a worker has stacked and drawn a plan for, and that the training process mixes."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
 from ..compat import eager
+from ..draw.rates import Rates
+from ..fields.containers import keys_of
 from ..fields.selection import Selection
+from ..masks import with_plan
 from ..options import Options, for_programs
 from ..plan import PlanData
-from ..program import apply_plan
+from ..program import check_batch
 from .tensors import each_tensor
+
+
+class Drawn(NamedTuple):
+    """A plan that was drawn for one batch, with the arguments that `check_batch` takes for that."""
+
+    options: Options
+    cuts: bool
+    plan: PlanData
+    sizes: Any
+    rates: Rates
+
+    @eager
+    def mix(self, x: Any, y: Any) -> Any:
+        options = for_programs(self.options)  # Which may have come from another process.
+        program, arrays = check_batch(options, self.cuts, x, y, sizes=self.sizes)
+        program.check_rates(self.rates)
+        mixed = program.run(self.plan, arrays)
+        return with_plan(options, mixed, self.plan, y is not None) if options.return_plan else mixed
 
 
 class DeferredBatch:
@@ -19,37 +41,37 @@ class DeferredBatch:
     It is no Sequence or Mapping on purpose: frameworks rebuild those item by item.
     """
 
-    def __init__(
-        self, record: Any, selection: Selection, options: Options, plan: PlanData, device: Any
-    ) -> None:
+    def __init__(self, record: Any, selection: Selection, drawn: Drawn, device: Any) -> None:
         self._record, self._selection, self._device = record, selection, device
-        self._options = options
-        self._plan: PlanData | None = plan
+        self._drawn: Drawn | None = drawn
 
     def _mixed(self) -> Any:
-        return self._record if self._plan is None else self.to(self._device)
+        return self._record if self._drawn is None else self.to(self._device)
 
-    @eager
     def to(self, device: Any, non_blocking: bool = True) -> Any:
         """The mixed batch on `device`, as the list or dict that a collate function returns."""
         # Only for CUDA does torch keep a copy's source alive, and its result unread, until it ends.
         non_blocking = non_blocking and torch.device(device).type == "cuda"
-        record = each_tensor(lambda t: t.to(device, non_blocking=non_blocking), self._record)
-        if self._plan is not None:
-            fields = {key: record[key] for key in self._selection.keys(record)}
-            x, y = self._selection.take(fields)
-            mixed = apply_plan(for_programs(self._options), self._plan, x, y)
-            record = self._record = self._selection.put(type(record), fields, mixed)
-            self._plan = None
-        return record
+        move = partial(each_tensor, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+        record = self._record
+        if self._drawn is None:
+            return move(record)
+        selection, rules = self._selection.of(record)
+        fields = {  # Objects are handled on the host.
+            key: record[key] if rules[key] == "objects" else move(record[key])
+            for key in keys_of(record) or ()
+        }
+        self._record = selection.put(type(record), fields, self._drawn.mix(*selection.take(fields)))
+        self._drawn = None
+        return self._record
 
     def pin_memory(self) -> "DeferredBatch":
-        if self._plan is not None:
+        if self._drawn is not None:
             self._record = each_tensor(torch.Tensor.pin_memory, self._record)
         return self
 
     def __len__(self) -> int:
-        return len(self._record)
+        return len(self._record) + (self._drawn is not None and self._drawn.options.return_plan)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._mixed())

@@ -7,6 +7,7 @@ import torch
 from torch.utils.data import default_collate
 
 from .. import checks
+from ..fields.containers import keys_of
 from ..fields.selection import Selection
 from ..mixup import Mixup
 from .collate import Collate
@@ -28,7 +29,7 @@ class Loader:
         mix: the mixer.
         device: where the batches go; None leaves them where they are.
         inputs: the position or key of the input in a batch, or a tuple of them.
-        labels: that of the labels, or None.
+        labels: that of the labels, or None. A mixer with `fields` needs neither.
     """
 
     loader: Any
@@ -53,7 +54,7 @@ class Loader:
         vars(self).update(
             loader=loader,
             _mix=checks.instance("mix", mix, Mixup),
-            _selection=Selection(inputs, labels, getattr(loader, "output_map", ())),  # DALI's.
+            _selection=Selection(mix, inputs, labels, getattr(loader, "output_map", ())),  # DALI's.
             _device=None if device is None else torch.device(device),
             _streams={},
         )
@@ -112,24 +113,34 @@ class Loader:
 
     def _upload(self, batch: Any) -> "_Upload":
         is_dali = hasattr(self.loader, "output_map")  # Which yields a record for each pipeline.
-        upload, selection = _Upload(self._device, self._streams, is_dali), self._selection
+        upload = _Upload(self._device, self._streams, is_dali)
+        by_default = getattr(self.loader, "collate_fn", None) is default_collate
         for record in batch if is_dali else [batch]:
-            keys, label_key = selection.keys(record), selection.labels
-            if len(keys) > len(selection.named) and self._mix.changes_pixels():
-                selection.check_rest(record, keys, record[selection.inputs[0]], batched=True)
-            moved = {key: upload.move(record[key], key == label_key) for key in keys}
-            labels = moved.get(label_key)
-            by_default = getattr(self.loader, "collate_fn", None) is default_collate
-            if by_default and isinstance(labels, list) and all(map(torch.is_tensor, labels)):
-                moved[label_key] = torch.stack(labels, 1)  # It turns lists into columns.
-            upload.records.append((type(record), moved))
+            selection, rules = self._selection.of(record)
+            moved = dict.fromkeys(keys_of(record) or ())
+            for key, rule in rules.items():
+                value = record[key]
+                if rule is None and self._mix.changes_pixels():
+                    selection.check_unnamed(key, value, record[next(iter(rules))], batched=True)
+                are_labels = rule in ("labels", "blend", "max") or isinstance(rule, int)
+                if (
+                    are_labels
+                    and by_default
+                    and isinstance(value, list)
+                    and torch.is_tensor(value[0])
+                ):
+                    value = torch.stack(value, 1)  # It turns lists into columns.
+                moved[key] = upload.move(value, on_host=are_labels or rule == "objects")
+            upload.records.append((selection, type(record), moved))
         upload.finish()
         return upload
 
     def _mixed(self, upload: "_Upload") -> Any:
         upload.join()
-        put, take = self._selection.put, self._selection.take
-        records = [put(cls, fields, self._mix(*take(fields))) for cls, fields in upload.records]
+        records = [
+            selection.put(cls, fields, self._mix(*selection.take(fields)))
+            for selection, cls, fields in upload.records
+        ]
         return records if upload.is_list else records[0]
 
 
@@ -149,9 +160,9 @@ class _Upload:
                 streams[index] = torch.cuda.Stream(index)
             self._stream, self.is_own = streams[index], True
 
-    def move(self, value: Any, is_labels: bool) -> Any:
+    def move(self, value: Any, on_host: bool) -> Any:
         # Host labels stay there, where the mixer can refuse a bad one at once.
-        return each_tensor(self._keep if is_labels else self._send, value)
+        return each_tensor(self._keep if on_host else self._send, value)
 
     def _keep(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.clone() if tensor.is_cpu else self._send(tensor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,39 +15,41 @@ from ..arrays.strides import dense_allocator
 from ..draw import draw
 from ..draw.views import draw as draw_views
 from ..fields import inputs, view
-from ..layout import for_each
+from ..fields.batch import layouts_of, options_of, resolved
 from ..mixup import Mixup
 from ..options import Options, for_programs
-from ..plan import PlanData
-from ..transforms import Crop
 from ..views import reflected
+from .deferred import Drawn
 
 
 def crop(
-    mix: Mixup, columns: Sequence[Sequence[Array]], result: Kind
-) -> tuple[list[Array], Options, PlanData]:
-    """Each input's batch of windows, and the options and plan that do the rest to those."""
-    assert mix.crop is not None
-    shapes = [(len(column), *column[0].shape) for column in columns]
-    layouts = for_each(mix.layout, shapes, True)
-    sizes = [_source_sizes(mix, *pair) for pair in zip(columns, layouts, strict=True)]
-    for index, theirs in enumerate(sizes):
-        if not np.array_equal(theirs, sizes[0]):
+    mix: Mixup, columns: list[Sequence[Array]], rules: list[Any], paths: list[Any], result: Kind
+) -> tuple[list[Array], Drawn]:
+    """Each input's and mask's batch of windows, and the plan that does the rest to those."""
+    specs = [describe(column[0], "each sample") for column in columns]
+    specs = [replace(spec, shape=(len(columns[0]), *spec.shape)) for spec in specs]
+    are_masks = [resolved(*pair) == "mask" for pair in zip(rules, specs, strict=True)]
+    leaves, first = range(len(columns)), are_masks.index(False) if False in are_masks else 0
+    layouts = layouts_of(mix, paths, list(leaves), first, specs, True)
+    sizes = [_source_sizes(mix, columns[leaf], layouts[leaf]) for leaf in leaves]
+    for leaf in leaves:
+        if not np.array_equal(sizes[leaf], sizes[first]):
             raise ValueError(
-                f"inputs share one crop, but input {index} has the sizes {theirs.tolist()!r:.80} "
-                f"and input 0 has {sizes[0].tolist()!r:.80}; resize them to match"
+                f"fields share one crop, but one has the sizes {sizes[leaf].tolist()!r:.80} and "
+                f"the input {sizes[first].tolist()!r:.80}; resize them to match"
             )
-    frame, rng = inputs.frame_of(mix, shapes[0], True), mix.stream.advance()
-    views = draw_views(mix, rng, frame, sizes[0])
-    batches = [
-        _windows(mix, column, layout, index == 0, views.start, result)
-        for index, (column, layout) in enumerate(zip(columns, layouts, strict=True))
-    ]
-    views.start[:] = 0
-    whole = Crop(frame.extent)
-    views = replace(views, source=frame.extent, crop=whole)
-    plan = draw(mix, mix.stream.rates.read(), rng, frame, views)
-    return batches, for_programs(mix, crop=whole), plan
+    frame, rng = inputs.frame_of(mix, specs[first].shape, True), mix.stream.advance()
+    views, rates = draw_views(mix, rng, frame, sizes[first]), mix.stream.rates.read()
+    batches = []
+    for leaf in leaves:
+        options = options_of(mix, are_masks[leaf], leaf == first, Fraction(1))
+        batches.append(
+            _windows(options, columns[leaf], layouts[leaf], leaf == first, views.start, result)
+        )
+    # With no crop among the options, backends ignore the plan's starts. Objects do not.
+    padded = {"ignore_index": None} if mix.num_classes is None and mix.fields is None else {}
+    rest = for_programs(mix, crop=None, **padded)
+    return batches, Drawn(rest, True, draw(mix, rates, rng, frame, views), sizes[first], rates)
 
 
 def _source_sizes(options: Options, samples: Sequence[Array], layout: str | None) -> np.ndarray:

@@ -24,7 +24,7 @@ from torch.utils.data import get_worker_info
 from ..arrays import ITEMSIZE, Array, Kind
 from ..arrays.torch import TORCH, TorchKind
 from ..compat import torch as compat
-from ..fields.containers import keys_of, map_leaves, rebuilt
+from ..fields.containers import Structure, flatten, map_leaves, unflatten
 
 if sys.platform == "linux":
     import fcntl
@@ -133,10 +133,9 @@ class _Parcel:
     """Arrives as a plain container, its small tensors by value: a descriptor takes a connection."""
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
-        keys = keys_of(self) or ()
-        items = [(self[key], _is_small(self[key])) for key in keys]
-        items = [(item.numpy() if small else item, small) for item, small in items]
-        return _unpacked, (type(self).__bases__[1], keys, items)
+        leaves, (_, keys, parts) = flatten(self)  # type: ignore[misc]
+        items = [(leaf.numpy(), True) if _is_small(leaf) else (leaf, False) for leaf in leaves]
+        return _unpacked, ((type(self).__bases__[1], keys, parts), items)
 
 
 def _is_small(value: Any) -> bool:
@@ -146,10 +145,8 @@ def _is_small(value: Any) -> bool:
     return is_usual and value.nbytes < _LEAST_BYTES
 
 
-def _unpacked(cls: type, keys: Any, items: list[tuple[Any, bool]]) -> Any:
-    return rebuilt(
-        cls, keys, [TORCH.adopt(item, "cpu") if small else item for item, small in items]
-    )
+def _unpacked(structure: Structure, items: list[tuple[Any, bool]]) -> Any:
+    return unflatten(structure, (TORCH.adopt(x, "cpu") if small else x for x, small in items))
 
 
 _PARCELS: dict[type, Any] = {

@@ -1,0 +1,216 @@
+"""The fields of one form of batch, checked against each other."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from .. import layout as layouts
+from ..arrays import FLOATS, Spec
+from ..arrays.picked import picked_spec
+from ..options import Options, for_programs
+from ..rules import DENSE, each, name_of
+from . import inputs, labels
+from .containers import Structure
+from .leaves import named
+
+
+class Batch:
+    """The arguments are those of a `Program`. Leaves go by their number.
+
+    Attributes:
+        rules: each leaf's, with the shorthand's resolved.
+        first: the leaf that the plan is drawn for: the first input, or else the first mask.
+        dense, labels: the descriptions of the leaves that a backend mixes.
+        scales: each dense leaf's resolution over the first's.
+        moving: the sizes of the axes along which pixels move.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        structure: Structure,
+        rules: tuple[Any, ...],
+        specs: tuple[Any, ...],
+        other_specs: tuple[Any, ...] | None,
+        index: Spec | None,
+        cuts: bool,
+        inplace: bool,
+    ) -> None:
+        self._options = options
+        self.paths = (
+            [()] * len(rules) if options.fields is None else [p for p, _ in each(options.fields)]
+        )
+        self.rules = list(map(resolved, rules, specs))
+        dense = [leaf for leaf, rule in enumerate(self.rules) if rule in DENSE]
+        self.first = next((leaf for leaf in dense if self.rules[leaf] == "input"), dense[0])
+        self.specs, self.others = list(specs), list(other_specs or [None] * len(specs))
+        if index is not None:
+            rows = (*specs[self.first].shape, 0)[0]
+            for leaf, path in enumerate(self.paths):
+                name = name_of(path) if path else "an input" if leaf in dense else "labels"
+                for found in (self.specs, self.others):
+                    found[leaf] = found[leaf] and picked_spec(found[leaf], index, rows, name)
+
+        needs_axes = cuts or "objects" in rules
+        letters = layouts_of(options, self.paths, dense, self.first, self.specs, needs_axes)
+        if rules.count("inputs") > 1 or (
+            rules[0] == "inputs" and structure and structure[0] is list
+        ):
+            self._check_inputs(structure, rules, letters[dense[0]])
+        self.dense: dict[int, inputs.Input] = {}
+        self.scales: dict[int, Fraction] = {}
+        for leaf in sorted(dense, key=lambda leaf: leaf != self.first):
+            name = "inputs" if len(dense) == 1 else f"input {leaf}"
+            name = "it" if self.paths[leaf] else name
+            has_boxes = cuts or (needs_axes and leaf == self.first)
+            named(self.paths[leaf], self._add_dense, leaf, name, letters[leaf], has_boxes, inplace)
+
+        first = self.dense[self.first]
+        cell = 1 / min(self.scales.values())
+        if cell.denominator > 1 or any(
+            (scale * cell).denominator > 1 for scale in self.scales.values()
+        ):
+            raise ValueError(self._disagreement())
+        self.frame = first.frame._replace(cell=int(cell))
+        self.moving = _moving(options, first, cuts)
+        self.labels = {
+            leaf: named(self.paths[leaf], self._labels, leaf)
+            for leaf, rule in enumerate(self.rules)
+            if rule in ("labels", "blend") or isinstance(rule, int)
+        }
+
+    def _add_dense(self, leaf: int, name: str, layout: Any, cuts: bool, inplace: bool) -> None:
+        options, spec, is_first = self._options, self.specs[leaf], leaf == self.first
+        is_mask, scale = self.rules[leaf] == "mask", Fraction(1)
+        if not is_first:
+            first = self.dense[self.first]
+            _, cut = inputs.axes_of(options, spec.shape, name, layout, False, cuts)
+            mine, theirs = [spec.shape[axis] for axis in cut], first.frame.source
+            if cut and tuple(mine) != theirs:
+                scale = Fraction(mine[0], theirs[0] or 1)
+            is_scaled = not cut or (scale > 0 and [size * scale for size in theirs] == mine)
+            if spec.shape[:1] != first.spec.shape[:1] or not is_scaled:
+                raise ValueError(self._disagreement())
+        own = options_of(options, is_mask, is_first, scale)
+        field = inputs.field(own, spec, self.others[leaf], name, layout, is_first, cuts, inplace)
+        if is_first and (options.normalize or options.erase) and (is_mask or inputs.is_ids(spec)):
+            raise TypeError(
+                f"{name} is a mask or has dtype {spec.dtype}, which is not blended as numbers, "
+                "normalised or erased; put the pixels first"
+            )
+        if inplace and is_mask and options.targets == "pair":
+            raise ValueError(
+                f"{name} becomes a pair of masks, and so not in place; drop inplace=True"
+            )
+        self.dense[leaf], self.scales[leaf] = field, scale
+
+    def _disagreement(self) -> str:
+        shapes = [s.shape for s, rule in zip(self.specs, self.rules, strict=True) if rule in DENSE]
+        return (
+            "inputs and masks share one plan, so they must agree in batch size and cut axes, "
+            f"which may only be whole multiples of the coarsest; got shapes {shapes}. Resize them"
+        )
+
+    def _labels(self, leaf: int) -> labels.Labels:
+        options, rule, spec = self._options, self.rules[leaf], self.specs[leaf]
+        if isinstance(rule, int):
+            options = for_programs(options, num_classes=rule, fields=None, layout=None)
+        both = spec, self.others[leaf]
+        if rule == "blend":
+            return labels.blended(*both, self.frame.size, self.moving)
+        return labels.field(options, *both, self.frame.size, self.moving)
+
+    def why_not_blended(self) -> str:
+        """Empty unless a field may be pasted only."""
+        for leaf, spec in ((leaf, field.spec) for leaf, field in self.dense.items()):
+            name = name_of(self.paths[leaf]) if self.paths[leaf] else "an input"
+            if self.rules[leaf] == "mask" and self._options.targets not in ("nearest", "pair"):
+                return (
+                    f"{name} is a Mask, which is not blended as numbers; pass targets='nearest' or "
+                    "'pair', or use a mixer that only pastes, with alpha=0 and cutmix_alpha above 0"
+                )
+            if self.rules[leaf] == "input" and inputs.is_ids(spec):
+                what = "is a Mask" if spec.is_a("Mask") else f"has dtype {spec.dtype}"
+                return (
+                    f"{name} {what}, which is not blended as numbers; convert pixels to one of "
+                    f"{', '.join(inputs.BLENDED)}, and for token ids mix their embeddings. Masks "
+                    "follow a mixer that only pastes; else give them the rule 'mask' in fields=, "
+                    "or use plan.pair"
+                )
+        return ""
+
+    def _check_inputs(self, structure: Any, rules: tuple[Any, ...], layout: Any) -> None:
+        """Refuse several arrays of the shorthand that are evidently not each a batch of inputs."""
+        specs, classes = self.specs[: rules.count("inputs")], self._options.num_classes
+        y = self.specs[-1] if rules[-1] == "labels" else None
+        first, container = specs[0], structure if y is None else structure[2][0]
+        if issubclass(container[0], list) and len({len(spec.shape) for spec in specs}) == 1:
+            are_batches = len(first.shape) == len(layout) if layout else len(first.shape) >= 4
+            if y is not None:  # There is a label for each row, or for each array, or both.
+                by_row, by_array = (y.shape[:1] == n for n in (first.shape[:1], (len(specs),)))
+                are_batches = not by_array or (by_row and are_batches)
+            if not are_batches:
+                raise TypeError(
+                    f"expected a batch, got list; stack its {len(specs)} arrays of shape "
+                    f"{first.shape} if they are samples that are not stacked yet. If each is a "
+                    "batch, pass a tuple, or give layout="
+                )
+        for index, spec in enumerate(specs[1:], 1):
+            one_value = math.prod(spec.shape[1:]) == 1 and spec.shape != first.shape
+            is_row = spec.shape[1:] == (classes,) != first.shape[1:]
+            lacks_labels = classes is not None and y is None
+            if (one_value and spec.dtype not in FLOATS) or (lacks_labels and (one_value or is_row)):
+                raise TypeError(
+                    f"input {index} is {spec.dtype} of shape {spec.shape}, like labels; "
+                    "call mix(inputs, labels), or give each field its rule with fields="
+                )
+
+
+def resolved(rule: Any, spec: Any) -> Any:
+    if rule in ("inputs", "labels") and spec.is_a("Mask"):
+        return "mask"
+    return "input" if rule == "inputs" else rule
+
+
+def _moving(options: Options, first: inputs.Input, cuts: bool) -> tuple[int, ...]:
+    axes = first.cut if cuts or options.crop else ()
+    if options.mirror and not axes and first.view is not None:
+        axes = tuple(axis for axis in range(1, len(first.shape)) if axis != first.view.channel)
+    return tuple(first.spec.shape[axis] for axis in axes)
+
+
+def layouts_of(
+    options: Options, paths: list[Any], dense: list[int], first: int, specs: Any, needs_axes: bool
+) -> dict[int, str | None]:
+    """Each dense leaf's layout. `specs` need only have a `shape`."""
+    given = layouts.for_each(options.layout, [paths[leaf] for leaf in dense])
+    lead, ndim = given[dense.index(first)], len(specs[first].shape)
+    shared = not isinstance(options.layout, tuple | dict)
+    found = {}
+    for leaf, layout in zip(dense, given, strict=True):
+        without_channels = (lead or "NCHW").replace("C", "")
+        lacks_channels = len(specs[leaf].shape) == len(without_channels) < ndim
+        is_free = (shared or layout is None) and (needs_axes or options.has_views)
+        found[leaf] = without_channels if lacks_channels and is_free else layout
+    return found
+
+
+def options_of(options: Options, is_mask: bool, is_first: bool, scale: Fraction) -> Options:
+    """The options as one dense field has them: the crop at its resolution, with its own padding."""
+    crop = options.crop
+    if crop is None:
+        return options
+    fill = crop.fill if is_first else 0
+    if is_mask and options.ignore_index is not None:
+        fill = options.ignore_index
+    size, padding = ([side * scale for side in sides] for sides in (crop.size, crop.padding))
+    if any(side.denominator > 1 for side in size + padding):
+        raise ValueError(
+            f"its resolution is {scale} of the first input's, so the crop's size {crop.size} and "
+            f"padding {crop.padding} must be multiples of {scale.denominator}"
+        )
+    if scale != 1 and crop.padding_mode == "reflect":
+        raise ValueError("reflected padding differs between resolutions; pad with a constant")
+    crop = replace(crop, size=list(map(int, size)), padding=list(map(int, padding)), fill=fill)
+    return for_programs(options, crop=crop)

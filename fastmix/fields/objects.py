@@ -1,0 +1,237 @@
+"""The rule "objects": each row gets the boxes that show, of both its samples; on the host."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import NUMPY, Array, Spec, kind_of
+from ..options import Options
+from ..plan import Frame, PlanData, has_box
+from ..transforms import Crop
+
+_LEAST_SHOWN = 0.25  # Of a box's area. With less, it is dropped.
+_OF_THE_IMAGE = ("image_id", "orig_size")  # Arrays that have no row for each box.
+_GEOMETRIC = ("masks", "keypoints")
+
+
+class Table(NamedTuple):
+    """A batch's objects, with all samples' rows end to end."""
+
+    samples: Sequence[Mapping[Any, Any]]
+    counts: np.ndarray  # Of each sample's boxes.
+    columns: dict[Any, np.ndarray]  # "boxes" is float64 xyxy.
+    box_dtype: Any
+
+
+class Objects:
+    """`first` is the first input, whose kind of array and device the results have."""
+
+    def __init__(self, options: Options, first: Spec, frame: Frame) -> None:
+        if len(frame.extent) != 2:
+            raise ValueError(f"boxes need an input with the axes H and W, got shape {first.shape}")
+        _check_padding(options.crop)
+        self._first, self._frame = first, frame
+
+    def checked(self, samples: Any, index: Any, sizes: Any = None) -> Table:
+        """`sizes` are the images' heights and widths, if they differ."""
+        count = self._frame.size if index is None else self._first.picked_from
+        if not isinstance(samples, tuple | list) or len(samples) != count:
+            raise ValueError(
+                f"expected a list with a dict of objects for each of {count} samples, got "
+                f"{samples!r:.80}; collate them with fastmix.torch.Collate, or as a list"
+            )
+        samples = samples if index is None else [samples[row] for row in index.tolist()]
+        sizes = np.broadcast_to(self._frame.source if sizes is None else sizes, (len(samples), 2))
+        return _table(samples, sizes)
+
+    def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
+        if set(own.columns) != set(other.columns):
+            raise ValueError(f"other's objects have {[*other.columns]}, not {[*own.columns]}")
+        size = len(plan)
+        # A candidate is an object in a row: first each row's own, then its partner's.
+        counts = np.stack([own.counts, other.counts[plan.partner]], axis=1).ravel()
+        firsts = [np.cumsum(table.counts) - table.counts for table in (own, other)]
+        starts = np.stack([firsts[0], firsts[1][plan.partner] + own.counts.sum()], axis=1).ravel()
+        part = np.repeat(np.arange(2 * size), counts)
+        picked = np.arange(len(part)) + (starts - (np.cumsum(counts) - counts))[part]
+        row, is_partner = part // 2, part % 2 == 1
+        columns = {
+            key: np.concatenate([column, other.columns[key]])[picked]
+            for key, column in own.columns.items()
+        }
+
+        whole, sample = _area(columns["boxes"]), np.where(is_partner, plan.partner[row], row)
+        boxes = _viewed(columns["boxes"], plan.views, sample, self._frame.extent)
+        boxes = np.clip(boxes, 0, np.tile(self._frame.extent[::-1], 2))
+        shown, weight = _area(boxes), np.where(is_partner, 1 - plan.lam[row], plan.lam[row])
+        if plan.box is not None:
+            pastes = has_box(plan.box)[row]
+            rectangle = plan.box[row][:, ::-1].transpose(0, 2, 1).reshape(-1, 4)
+            pasted, pasted_shown = _pasted(boxes, rectangle, is_partner)
+            boxes, shown = (
+                np.where(pastes[:, None], pasted, boxes),
+                np.where(pastes, pasted_shown, shown),
+            )
+            weight = np.where(pastes, np.float32(1), weight)
+        stays = (weight > 0) & (shown > 0) & (shown >= _LEAST_SHOWN * whole)
+
+        columns["boxes"], columns["weight"] = boxes, weight * columns.get("weight", 1)
+        if "area" in columns:  # As COCO has it.
+            area = columns["area"]
+            columns["area"] = (area * shown / np.where(stays, whole, 1)).astype(area.dtype)
+        columns = {key: column[stays] for key, column in columns.items()}
+        return self._split(own, columns, np.bincount(row[stays], minlength=size).tolist())
+
+    def _split(
+        self, own: Table, columns: dict[Any, Any], counts: list[int]
+    ) -> list[dict[Any, Any]]:
+        first, ends = self._first, np.cumsum(counts).tolist()
+        like = own.samples[0]["boxes"] if own.samples else None
+        columns["boxes"] = _converted(columns["boxes"], "XYXY", _format(like)).astype(own.box_dtype)
+        results = [dict(sample) for sample in own.samples]
+        for key, column in columns.items():
+            whole = first.kind.adopt(column, first.device)
+            for result, end, count in zip(results, ends, counts, strict=True):
+                result[key] = whole[end - count : end]
+        if hasattr(like, "canvas_size") and first.kind is not NUMPY:
+            wrap = sys.modules["torchvision.tv_tensors"].wrap
+            for result in results:
+                result["boxes"] = wrap(result["boxes"], like=like, canvas_size=self._frame.extent)
+        return results
+
+
+def _check_padding(crop: Crop | None) -> None:
+    if crop is not None and crop.padding_mode == "reflect":
+        raise ValueError("reflected padding would show objects with no box; pad with a constant")
+
+
+def _table(samples: Sequence[Any], sizes: np.ndarray) -> Table:
+    parts: dict[Any, list[np.ndarray]] = {"boxes": []}
+    for number, sample in enumerate(samples):
+        if not isinstance(sample, Mapping) or "boxes" not in sample:
+            raise TypeError(f"sample {number} must be a dict with 'boxes', got {sample!r:.80}")
+        for key, rows in _rows(number, sample, samples[0], sizes[number]).items():
+            parts.setdefault(key, []).append(rows)
+    counts = np.array([len(boxes) for boxes in parts["boxes"]], np.int64)
+    columns = {}
+    for key, arrays in parts.items():
+        filled = [rows for rows in arrays if len(rows)]  # An empty list has no dtype to speak of.
+        if sum(map(len, filled)) != counts.sum():
+            raise ValueError(f"only some samples with boxes have {key!r}; give it to all")
+        columns[key] = np.concatenate(filled or arrays[:1] or [np.zeros((0, 4))])
+    dtype = columns["boxes"].dtype
+    form = _format(samples[0]["boxes"] if samples else None)
+    boxes = columns["boxes"] = _converted(columns["boxes"].astype(np.float64), form, "XYXY")
+    _check_boxes(boxes, counts, sizes)
+    return Table(samples, counts, columns, dtype)
+
+
+def _rows(number: int, sample: Mapping[Any, Any], first: Any, size: Any) -> dict[Any, np.ndarray]:
+    """The sample's entries that have a row for each box."""
+    boxes = sample["boxes"]
+    canvas = getattr(boxes, "canvas_size", None)
+    if _format(boxes) != _format(first["boxes"]) or (canvas and list(canvas) != size.tolist()):
+        raise ValueError(
+            f"sample {number} has {_format(boxes)} boxes on a canvas of {canvas}, but they must be "
+            f"{_format(first['boxes'])}, as sample 0's are, on its image of {tuple(size.tolist())}"
+        )
+    found = {"boxes": _on_host(boxes)}
+    if not found["boxes"].size:
+        found["boxes"] = found["boxes"].reshape(0, 4)
+    if found["boxes"].shape[1:] != (4,):
+        raise ValueError(
+            f"sample {number}'s boxes must have shape (n, 4), got {found['boxes'].shape}"
+        )
+    for key, value in sample.items():
+        is_sequence = isinstance(value, list) or getattr(value, "ndim", 0) > 0
+        if key == "boxes" or key in _OF_THE_IMAGE or not is_sequence:
+            continue
+        if key in _GEOMETRIC or type(value).__name__ in ("Mask", "KeyPoints", "BoundingBoxes"):
+            raise ValueError(
+                f"{key!r} would have to move with the boxes, which instance masks and key points "
+                "do not; leave it out"
+            )
+        found[key] = _on_host(value)
+        if len(value) != len(found["boxes"]):
+            raise ValueError(
+                f"sample {number} has {len(found['boxes'])} boxes, but {len(value)} of {key!r}; "
+                "give a row for each box, or make it a field of its own"
+            )
+    return found
+
+
+def _on_host(value: Array) -> np.ndarray:
+    return (kind_of(value) or NUMPY).to_host(value)
+
+
+def _check_boxes(boxes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
+    limits = np.repeat(sizes[:, ::-1], counts, axis=0)
+    swapped = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
+    # Boxes that were resized may be off by a rounding.
+    inside = ((boxes[:, :2] >= -1e-3) & (boxes[:, 2:] <= limits * (1 + 1e-6))).all(axis=1)
+    bad = swapped | ~inside
+    if bad.any():
+        row = int(bad.argmax())
+        sample = int(np.searchsorted(np.cumsum(counts), row, side="right"))
+        width, height = limits[row].tolist()
+        fault = "has its corners swapped" if swapped[row] else f"leaves its {width}x{height} image"
+        raise ValueError(
+            f"sample {sample}'s box {boxes[row].tolist()} {fault}; give (left, top, right, bottom) "
+            "in pixels, clamped to the image"
+        )
+
+
+def _format(boxes: Any) -> str:
+    name = str(boxes.format.name) if hasattr(boxes, "canvas_size") else "XYXY"
+    if name not in ("XYXY", "XYWH", "CXCYWH"):
+        raise ValueError(f"rotated boxes ({name}) cannot be cut; convert them to XYXY")
+    return name
+
+
+def _converted(boxes: np.ndarray, old: str, new: str) -> np.ndarray:
+    if old == new:
+        return boxes
+    import torch
+    from torchvision.ops import box_convert
+
+    return box_convert(torch.from_numpy(boxes), old.lower(), new.lower()).numpy()
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
+
+
+def _viewed(boxes: np.ndarray, views: Any, sample: np.ndarray, extent: Any) -> np.ndarray:
+    """Moved with each sample's crop, and then mirrored."""
+    if views is None:
+        return boxes
+    if views.crop is not None:
+        _check_padding(views.crop)  # `Collate` may have cropped the images already.
+        boxes = boxes - np.tile(views.start[sample][:, ::-1], 2)
+    for column, (letter, size) in enumerate(zip("WH", extent[::-1], strict=True)):
+        mirrored = views.mirrored(letter)[sample, None]
+        boxes[:, column::2] = np.where(
+            mirrored, size - boxes[:, column::2][:, ::-1], boxes[:, column::2]
+        )
+    return boxes
+
+
+def _pasted(boxes: np.ndarray, rectangle: np.ndarray, is_partner: np.ndarray) -> tuple[Any, Any]:
+    """Boxes around what shows, and its area: the partner's inside the rectangle, own outside."""
+    low, high = (
+        np.maximum(boxes[:, :2], rectangle[:, :2]),
+        np.minimum(boxes[:, 2:], rectangle[:, 2:]),
+    )
+    overlap = np.hstack([low, high])
+    covered, rest = _area(overlap), boxes.copy()
+    reaches = overlap == boxes
+    for along, across in ((0, 1), (1, 0)):  # An own box shrinks if a whole side of it is covered.
+        spans = (covered > 0) & reaches[:, across] & reaches[:, across + 2]
+        rest[:, along] = np.where(spans & reaches[:, along], high[:, along], boxes[:, along])
+        rest[:, along + 2] = np.where(
+            spans & reaches[:, along + 2], low[:, along], boxes[:, along + 2]
+        )
+    shown = np.where(is_partner, covered, _area(boxes) - covered)
+    return np.where(is_partner[:, None], overlap, rest), shown
