@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from . import backends, checks
+from . import checks
 from .arrays import Spec, describe, kind_of
 from .arrays.picked import checked_index
 from .arrays.unstacked import typed_like
 from .draw.rates import Rates
-from .fields import inputs, labels, leaves
+from .fields import inputs, leaves
 from .fields.batch import Batch
 from .fields.containers import Structure, unflatten
 from .fields.keep import Keep
@@ -19,7 +19,7 @@ from .fields.maximum import Maximum
 from .fields.objects import Objects
 from .options import Options
 from .plan import PlanData, blending_rows, fitted
-from .steps import DenseStep, LabelStep, MaskPairStep, NearestMaskStep
+from .steps import DenseStep, LabelStep, LoneLabelStep, MaskPairStep, NearestMaskStep
 
 Arrays = tuple[list[Any], list[Any]]  # The leaves of the batch, and of that which partners are in.
 
@@ -103,44 +103,42 @@ class Program:
 
         # The first input and the first labels take one launch.
         takes_labels = batch.rules[batch.first] == "input"
-        self._lead, self._led = (
-            batch.first,
-            next(iter(batch.labels), None) if takes_labels else None,
-        )
-        lead = self._step(batch, batch.first, None)
-        self._steps: list[Any] = [
-            lead if leaf == batch.first else leaves.named(path, self._step, batch, leaf, lead)
-            for leaf, path in enumerate(batch.paths)
-        ]
-        steps = range(len(rules))
-        fused = () if self._led is None else (self._lead, self._led)
-        self._unfused = [leaf for leaf in steps if leaf not in fused]
-        self._to_check = [leaf for leaf in steps if index is not None or leaf not in batch.dense]
+        self._first_leaf = batch.first
+        self._labels_leaf = next(iter(batch.labels), None) if takes_labels else None
+        self._steps = self._make_steps(batch)
+        numbers = range(len(rules))
+        fused = () if self._labels_leaf is None else (self._first_leaf, self._labels_leaf)
+        self._unfused = [leaf for leaf in numbers if leaf not in fused]
+        self._to_check = [leaf for leaf in numbers if index is not None or leaf not in batch.dense]
 
         # Labels can be a view of the input only if they have its dtype; the exact test is slow.
         alike = [spec for spec in specs if spec is not None and spec.dtype == first.spec.dtype]
         may_overlap = inplace and (len(batch.dense) > 1 or len(alike) > 1 or other_specs)
         self._written = list(batch.dense) if may_overlap else []
         self._kernel_checks_index = index is not None and all(
-            backends.checks_index(step.backend, step.field, index)
-            if isinstance(step, DenseStep)
-            else getattr(step, "kernel_picks", False)
+            isinstance(step, DenseStep | LabelStep) and step.checks_index(index)
             for step in self._steps
         )
 
-    def _step(self, batch: Batch, leaf: int, lead: DenseStep | None) -> Any:
+    def _make_steps(self, batch: Batch) -> list[Any]:
+        steps: list[Any] = [None] * len(batch.rules)
+        if self._labels_leaf is not None:
+            labels = batch.labels[self._labels_leaf]
+            steps[batch.first] = DenseStep(self._options, batch.dense[batch.first], labels=labels)
+            steps[self._labels_leaf] = LabelStep(labels, self._first, steps[batch.first])
+        return [
+            step or leaves.named(batch.paths[leaf], self._step, batch, leaf)
+            for leaf, step in enumerate(steps)
+        ]
+
+    def _step(self, batch: Batch, leaf: int) -> Any:
         options, rule, first = self._options, batch.rules[leaf], self._first
         if leaf in batch.labels:
-            return LabelStep(
-                options, batch.labels[leaf], first, lead if leaf == self._led else None
-            )
+            return LoneLabelStep(options, batch.labels[leaf], first)
         if leaf in batch.dense:
             of_masks = {"nearest": NearestMaskStep, "pair": MaskPairStep} if rule == "mask" else {}
-            led: labels.Labels | None = None
-            if lead is None and self._led is not None:
-                led = batch.labels[self._led]
             step = of_masks.get(options.targets, DenseStep)
-            return step(options, batch.dense[leaf], batch.scales[leaf], led)
+            return step(options, batch.dense[leaf], batch.scales[leaf])
         if rule == "max":
             spec = batch.specs[leaf]
             moving = batch.moving if options.moves_pixels else ()
@@ -162,11 +160,10 @@ class Program:
             index = checked_index(self._index.kind.to_host(index), self._first.picked_from or 0)
         for values in (own,) if theirs is own else (own, theirs):
             for leaf in self._to_check:
-                step = self._steps[leaf]
-                more = (sizes,) if sizes is not None and isinstance(step, Objects) else ()
-                values[leaf] = leaves.named(
-                    self._paths[leaf], step.checked, values[leaf], index, *more
-                )
+                try:
+                    values[leaf] = self._steps[leaf].checked(values[leaf], index, sizes)
+                except (ValueError, TypeError) as error:
+                    raise leaves.renamed(self._paths[leaf], error) from None
         return own, theirs
 
     def check_rates(self, rates: Rates) -> None:
@@ -190,14 +187,11 @@ class Program:
 
     def run(self, plan: PlanData, arrays: Arrays) -> Any:
         own, theirs = arrays
-        results, steps, lead, led = own.copy(), self._steps, self._lead, self._led
-        if led is not None:
-            step = steps[lead]
-            out, targets = step.mix_with_labels(
-                plan, own[lead], theirs[lead], own[led], theirs[led]
-            )
-            results[lead] = typed_like(self._first, out, own[lead]) if step.is_typed else out
-            results[led] = steps[led].finish(plan, own[led], targets)
+        results, steps, x, y = own.copy(), self._steps, self._first_leaf, self._labels_leaf
+        if y is not None:
+            out, targets = steps[x].mix_with_labels(plan, own[x], theirs[x], own[y], theirs[y])
+            results[x] = typed_like(self._first, out, own[x]) if steps[x].is_typed else out
+            results[y] = steps[y].finish(plan, own[y], targets)
         for leaf in self._unfused:
             results[leaf] = steps[leaf].mix(plan, own[leaf], theirs[leaf])
         return self._rebuild(results)

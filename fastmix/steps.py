@@ -1,7 +1,7 @@
 """What a program does for a field that a backend mixes.
 
-A step has `checked(value, index)`, for the checks that each batch needs anew, and
-`mix(plan, own, other)`. The steps that need no backend are in `fields/`.
+A step has `checked(value, index, sizes)`, for the checks that each batch needs anew, with the last
+two as in `check_batch`; and `mix(plan, own, other)`. Steps that need no backend are in `fields/`.
 """
 
 from dataclasses import replace
@@ -29,14 +29,21 @@ class DenseStep:
     """
 
     def __init__(
-        self, options: Options, field: Input, scale: Fraction, labels: labels.Labels | None = None
+        self,
+        options: Options,
+        field: Input,
+        scale: Fraction = Fraction(1),
+        labels: labels.Labels | None = None,
     ) -> None:
         self.field, self.backend = field, backends.choose(options.backend, field)
         self.mix_with_labels = backends.prepare(self.backend, field, labels)
         self._scale = None if scale == 1 else scale
         self.is_typed = field.spec.is_a("TVTensor") and not field.inplace
 
-    def checked(self, value: Array, index: Any) -> Array:
+    def checks_index(self, index: Spec) -> bool:
+        return backends.checks_index(self.backend, self.field, index)
+
+    def checked(self, value: Array, index: Any, sizes: Any) -> Array:
         return value if index is None else Picked(value, index)
 
     def _to_scale(self, plan: PlanData) -> PlanData:
@@ -72,35 +79,19 @@ class MaskPairStep(DenseStep):
 
 
 class LabelStep:
-    """Labels. `lead` is the step that makes the targets along with its input, if one does."""
+    """The first labels, whose targets `lead` makes along with the first input."""
 
-    def __init__(
-        self, options: Options, field: labels.Labels, first: Spec, lead: DenseStep | None
-    ) -> None:
-        self._field, self._first, self._is_alone = field, first, lead is None
-        if lead is None:  # A backend needs an input, so it gets one number for each sample.
-            shape, axes = (first.shape[0], 1), (0, 1)
-            spec = Spec(
-                first.kind, object, "float32", shape, (4, 4), first.device, opaque=first.opaque
-            )
-            lead = DenseStep(
-                options,
-                Input(spec, spec if field.second else None, shape, axes, axes, "float32"),
-                Fraction(1),
-                field,
-            )
-            self._stand_in = dense_allocator(first, shape, "float32")
-        self._lead, self._go = lead, backends.labels_go(lead.backend, first, field)
-        self.kernel_picks = (
-            not self._is_alone
-            and lead.backend == "cuda"
-            and self._go == "as they are"
-            and field.rows
-            and backends.reads(lead.backend, lead.field)
-        )
+    def __init__(self, field: labels.Labels, first: Spec, lead: DenseStep) -> None:
+        self._field, self._first = field, first
+        self._go = backends.labels_go(lead.backend, first, field)
+        on_gpu = lead.backend == "cuda" and self._go == "as they are"
+        self._kernel_picks = on_gpu and field.rows and backends.reads(lead.backend, lead.field)
 
-    def checked(self, y: Array, index: Any) -> Array:
-        if index is not None and self.kernel_picks:
+    def checks_index(self, index: Spec) -> bool:
+        return self._kernel_picks
+
+    def checked(self, y: Array, index: Any, sizes: Any) -> Array:
+        if index is not None and self._kernel_picks:
             return Picked(y, index)
         spec, first = describe(y) if self._field.second else self._field.spec, self._first
         # Labels that require grad are float rows, which need no check, and must stay in the graph.
@@ -112,10 +103,6 @@ class LabelStep:
         y = spec.kind.to_host(y)
         y = labels.checked(self._field, y if index is None else y[index])
         return y if self._go == "to the host" else first.kind.from_host(y, first.device)
-
-    def mix(self, plan: PlanData, own: Array, other: Array) -> Any:
-        x, weights = self._stand_in(), plan.but(box=None, views=None)
-        return self.finish(plan, own, self._lead.mix_with_labels(weights, x, x, own, other)[1])
 
     def finish(self, plan: PlanData, y_a: Array, targets: Any) -> Any:
         """What the backend made, as the user gets it."""
@@ -135,3 +122,20 @@ class LabelStep:
         if type(array) is np.ndarray and self._first.kind is not NUMPY:
             return self._first.kind.adopt(array, self._first.device)
         return array
+
+
+class LoneLabelStep(LabelStep):
+    """Further labels. A backend needs an input, so it gets a number for each sample to mix too."""
+
+    def __init__(self, options: Options, field: labels.Labels, first: Spec) -> None:
+        shape, axes = (first.shape[0], 1), (0, 1)
+        spec = Spec(first.kind, object, "float32", shape, (4, 4), first.device, opaque=first.opaque)
+        numbers = Input(spec, spec if field.second else None, shape, axes, axes, "float32")
+        self._lead = DenseStep(options, numbers, labels=field)
+        self._allocate = dense_allocator(first, shape, "float32")
+        super().__init__(field, first, self._lead)
+        self._kernel_picks = False
+
+    def mix(self, plan: PlanData, own: Array, other: Array) -> Any:
+        x, weights = self._allocate(), plan.but(box=None, views=None)
+        return self.finish(plan, own, self._lead.mix_with_labels(weights, x, x, own, other)[1])

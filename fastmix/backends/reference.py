@@ -112,7 +112,7 @@ def _inside(spec: Spec, axes: tuple[int, ...], box: np.ndarray) -> Array:
 def blend(spec: Spec, w: Array, a: Array, b: Array) -> Array:
     """A weight of 1 or 0 copies, so that a NaN in the unused sample stays out."""
     where = spec.kind.xp.where
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         return where(w == 1, a, where(w == 0, b, w * a + (1 - w) * b))
 
 

@@ -44,7 +44,8 @@ class Batch:
         self.rules = list(map(resolved, rules, specs))
         dense = [leaf for leaf, rule in enumerate(self.rules) if rule in DENSE]
         self.first = next((leaf for leaf in dense if self.rules[leaf] == "input"), dense[0])
-        self.specs, self.others = list(specs), list(other_specs or [None] * len(specs))
+        self.specs: list[Any] = list(specs)
+        self.others: list[Any] = list(other_specs or [None] * len(specs))
         if index is not None:
             rows = (*specs[self.first].shape, 0)[0]
             for leaf, path in enumerate(self.paths):

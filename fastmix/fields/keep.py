@@ -13,7 +13,7 @@ class Keep:
     def __init__(self, rows: int | None) -> None:
         self._rows = rows  # That an index picks from.
 
-    def checked(self, value: Any, index: Any) -> Any:
+    def checked(self, value: Any, index: Any, sizes: Any = None) -> Any:
         return value if index is None else self._picked(value, index)
 
     def _picked(self, value: Any, index: Any) -> Any:

@@ -108,13 +108,16 @@ def is_object_dict(value: Any) -> bool:
 
 
 def named(path: tuple[Any, ...], function: Any, *arguments: Any) -> Any:
-    """Call `function`, and name the field in its refusal. A field of the shorthand has no path."""
+    """Call `function`, and name the field in its refusal."""
     try:
         return function(*arguments)
     except (ValueError, TypeError) as error:
-        if not path:
-            raise
-        raise type(error)(f"{name_of(path)}: {error}") from None
+        raise renamed(path, error) from None
+
+
+def renamed(path: tuple[Any, ...], error: Exception) -> Exception:
+    """The error with the field's name in front. A field of the shorthand has no path."""
+    return type(error)(f"{name_of(path)}: {error}") if path else error
 
 
 def _described(leaves: list[Any], structure: Structure, rules: tuple[Any, ...]) -> Leaves:

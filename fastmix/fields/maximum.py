@@ -27,7 +27,7 @@ class Maximum:
             )
         self._spec, self._first = spec, first
 
-    def checked(self, value: Array, index: Any) -> Array:
+    def checked(self, value: Array, index: Any, sizes: Any) -> Array:
         return value if index is None else stacked(self._spec, Picked(value, index))
 
     def mix(self, plan: PlanData, own: Array, other: Array) -> Array:

@@ -34,7 +34,7 @@ class Objects:
         _check_padding(options.crop)
         self._first, self._frame = first, frame
 
-    def checked(self, samples: Any, index: Any, sizes: Any = None) -> Table:
+    def checked(self, samples: Any, index: Any, sizes: Any) -> Table:
         """`sizes` are the images' heights and widths, if they differ."""
         count = self._frame.size if index is None else self._first.picked_from
         if not isinstance(samples, tuple | list) or len(samples) != count:
@@ -168,7 +168,7 @@ def _on_host(value: Array) -> np.ndarray:
 
 def _check_boxes(boxes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
     limits = np.repeat(sizes[:, ::-1], counts, axis=0)
-    swapped = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
+    swapped: Any = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
     # Boxes that were resized may be off by a rounding.
     inside = ((boxes[:, :2] >= -1e-3) & (boxes[:, 2:] <= limits * (1 + 1e-6))).all(axis=1)
     bad = swapped | ~inside
