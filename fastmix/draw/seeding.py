@@ -47,7 +47,8 @@ def _numpy_seed() -> int:
 
 def from_numpy() -> np.random.Generator:
     """A generator that follows `np.random.seed`, as the code that fastmix replaces does."""
-    return generator(_numpy_seed(), rank(), worker_seed() or 0)
+    rank = group_rank()
+    return generator(_numpy_seed(), launched_rank() if rank is None else rank, worker_seed() or 0)
 
 
 def group_rank() -> int | None:
@@ -59,14 +60,8 @@ def group_rank() -> int | None:
     )
 
 
-def rank(inherited: int | None = None) -> int:
-    """`inherited` is the group rank of the process that started this one."""
-    found = group_rank()
-    if found is None:
-        found = inherited
-    if found is None:
-        found = max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
-    return found
+def launched_rank() -> int:
+    return max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
 
 
 def worker_seed() -> int | None:

@@ -29,12 +29,17 @@ class Stream:
         self._children = 0
         # Which child this process is, until it is known whether it must jump.
         self._birth = seeding.SIBLINGS.birth(seeded=seed is not None)
-        self._parent_rank: int | None = None
+        self._parent_rank: int | None = None  # The group rank of the process that started this.
+        self._launched_rank: int | None = None  # `RANK`, as it was at this process's first draw.
         processes.watch_forks(self)
 
     def generator(self, *key: int) -> np.random.Generator:
         """The generator for this seed, this rank and `key`."""
-        rank = seeding.rank(self._parent_rank) if self.rank is None else self.rank
+        rank = seeding.group_rank() if self.rank is None else self.rank
+        if rank is None:
+            if self._launched_rank is None:
+                self._launched_rank = seeding.launched_rank()
+            rank = self._launched_rank if self._parent_rank is None else self._parent_rank
         return seeding.generator(self.seed, rank, *key)
 
     def take_step(self) -> int:
@@ -75,10 +80,11 @@ class Stream:
 
     def in_child(self) -> None:
         self._birth, self._parent_rank = self._children, seeding.group_rank()
+        self._launched_rank = None
 
     def __getstate__(self) -> tuple[dict[str, Any], int]:
         self._leave_parent()
-        state = dict(vars(self))
+        state = vars(self) | {"_launched_rank": None}
         if multiprocessing.context.get_spawning_popen() is not None:
             self._children += 1
             state["_birth"] = self._children

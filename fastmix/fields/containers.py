@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 # None for a leaf; else the container's type, its keys, and the structure of each item.
@@ -28,7 +29,7 @@ def rebuilt(cls: type, keys: Sequence[Any], items: Sequence[Any]) -> Any:
     plain: Any = _container_type(cls)
     if plain is dict:
         return dict(zip(keys, items, strict=True))
-    return getattr(plain, "_make", plain)(items)
+    return plain(items) if plain is tuple or plain is list else plain._make(items)
 
 
 def appended(container: Any, key: str, item: Any) -> Any:
@@ -81,7 +82,7 @@ def columns(samples: Sequence[Any], keys: Sequence[Any]) -> dict[Any, Any]:
     """Each field's values; refuses a sample whose fields differ."""
     with suppress(KeyError, TypeError):
         if set(map(len, samples)) == {len(keys)}:
-            return {key: [sample[key] for sample in samples] for key in keys}
+            return {key: list(map(itemgetter(key), samples)) for key in keys}
     found = [list(keys_of(sample) or ()) for sample in samples]
     index = next(i for i, fields in enumerate(found) if set(fields) != set(keys))
     raise ValueError(

@@ -27,6 +27,7 @@ class Selection:
         self._rules, self._returns_plan = options.fields, options.return_plan
         if self._rules is not None and (inputs != 0 or labels not in (1, None)):
             raise ValueError("the mixer's fields= names every field; drop inputs= and labels=")
+        self._last: Any = None, None  # The last record's form, and what `of` found for it.
         name_of: dict[Any, Any] = dict(enumerate(names)) | {name: name for name in names}
         self._several = isinstance(inputs, tuple | list)
         self._inputs = tuple(name_of.get(k, k) for k in (inputs if self._several else [inputs]))
@@ -43,9 +44,19 @@ class Selection:
         The rules come in the order that the mixer takes the fields. A field that is not named has
         None, unless it is one of torchvision's types, which make it an input.
         """
+        keys = keys_of(record)
+        form = keys, keys and tuple([type(record[key]) for key in keys])
+        last_form, found = self._last
+        if form != last_form:
+            found = self._of(record, keys)
+            # What a list or dict of labels is depends on more than its type.
+            if self._rules or self._labels is None or keys_of(record[self._labels]) is None:
+                self._last = form, found
+        return found
+
+    def _of(self, record: Any, keys: Any) -> tuple["Selection", dict[Any, Any]]:
         if self._rules is not None:
             return self, {key: self._rules[key] for key in matching_keys(self._rules, record, ())}
-        keys = keys_of(record)
         if keys is None:
             raise TypeError(
                 f"expected a tuple, list or dict that holds the fields {self._named}, "
@@ -68,7 +79,7 @@ class Selection:
             return self, rules
         typed = [key for key in keys if key not in rules and _is_a(record[key], _DENSE_TYPES)]
         if typed:
-            return self._with_inputs(typed).of(record)
+            return self._with_inputs(typed)._of(record, keys)
         return self, rules | {key: None for key in keys if key not in rules}
 
     def _with_inputs(self, keys: list[Any]) -> "Selection":
@@ -76,6 +87,9 @@ class Selection:
         wider._several, wider._inputs = True, (*self._inputs, *keys)
         wider._named = (*wider._inputs, *self._named[len(self._inputs) :])
         return wider
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": (None, None)}  # Which may hold classes that do not pickle.
 
     def take(self, fields: dict[Any, Any]) -> tuple[Any, Any]:
         """The mixer's two arguments."""
@@ -93,6 +107,8 @@ class Selection:
         if self._rules is not None:
             plan = result.pop("plan") if self._returns_plan else None
             fields = fields | result
+        elif self._labels is not None and not (self._several or self._returns_plan):
+            plan, fields = None, {**fields, self._inputs[0]: result[0], self._labels: result[1]}
         else:
             is_tuple = self._returns_plan or self._labels is not None
             inputs, *rest = result if is_tuple else (result,)

@@ -165,7 +165,9 @@ class _Upload:
         return each_tensor(self._keep if on_host else self._send, value)
 
     def _keep(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.clone() if tensor.is_cpu else self._send(tensor)
+        if not tensor.is_cpu:
+            return self._send(tensor)
+        return tensor if self._stream is None else tensor.clone()  # For when it is read ahead.
 
     def _send(self, tensor: torch.Tensor) -> torch.Tensor:
         if self._stream is None or not tensor.is_cpu:

@@ -13,6 +13,8 @@ from ..fields.containers import map_leaves
 
 def each_tensor(function: Callable[[torch.Tensor], Any], batch: Any) -> Any:
     """The batch with `function` applied to its tensors; NumPy and CuPy arrays become ones."""
+    if type(batch) is torch.Tensor:
+        return function(batch)
 
     def apply(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
