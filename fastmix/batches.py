@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from . import checks
+from .arrays import kind_of
 from .compat import eager
 from .draw import draw, seeding
 from .draw import views as view_draws
 from .draw.rates import Rates
 from .fields import labels as label_rule
-from .fields.containers import keys_of, rebuilt
+from .fields.containers import holds_fields, keys_of, rebuilt
 from .fields.keep import Keep
 from .fields.leaves import matching_keys
 from .fields.selection import Selection
@@ -199,13 +200,13 @@ def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> 
     if rule == "objects" or (rule in (None, "keep") and _is_list_of_others(value)):
         lengths.append(len(value))
         return value
-    if is_nested or (keys is not None and not isinstance(value, list)):
+    if is_nested or holds_fields(value):
         keys = matching_keys(rule, value, (key,)) if is_nested else keys or ()
         parts = [
             _whole(rule[k] if is_nested else rule, value[k], key, device, lengths) for k in keys
         ]
         return rebuilt(type(value), keys, parts)
-    array = label_rule.as_array(value)
+    array = value if kind_of(value) else label_rule.stack(value)
     if not array.ndim:
         raise TypeError(f"field {key!r} of data must be an array of samples, got {value!r:.80}")
     lengths.append(len(array))
@@ -217,4 +218,5 @@ def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> 
 
 
 def _is_list_of_others(value: Any) -> bool:
-    return isinstance(value, list) and not all(isinstance(item, Number) for item in value)
+    is_list = isinstance(value, tuple | list) and not holds_fields(value)
+    return is_list and not all(isinstance(item, Number) for item in value)

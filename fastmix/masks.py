@@ -64,7 +64,8 @@ class Plan(PlanData):
         if spec.shape[:1] != (len(self),):
             raise ValueError(f"the plan has {len(self)} rows, but masks have shape {spec.shape}")
         count = self._cut_count()
-        are_masks = layout is not None or len(spec.shape) > (1 if count == 1 else 2)
+        has_axes = len(spec.shape) > (1 if count == 1 else 2) and max(spec.shape[1:]) > 1
+        are_masks = layout is not None or has_axes
         if are_masks and (count or self.views is not None):
             a, b, weight = self._apply("pair", masks, layout, other, fill)
             return masks if self.views is None else a, b, weight
@@ -90,7 +91,10 @@ class Plan(PlanData):
         options = interned(
             fields=("mask",), targets=targets, layout=layout, crop=crop, mirror=letters
         )
-        return apply_plan(options, plan, (masks,), None, None if other is None else (other,))[0]
+        try:
+            return apply_plan(options, plan, (masks,), None, None if other is None else (other,))[0]
+        except (ValueError, TypeError) as error:  # The user has named no fields.
+            raise type(error)(str(error).replace("field 0: ", "masks: ", 1)) from None
 
     def _cut_count(self) -> int:
         return len(self.extent) if self.box is None else self.box.shape[1]

@@ -137,7 +137,7 @@ def as_lam(values: Any) -> np.ndarray:
     """A float32 array with one axis."""
     if isinstance(values, float):
         return np.array([values if values > _LEAST_LAM else 0], np.float32)
-    return np.array(np.where(values > _LEAST_LAM, values, 0), np.float32, ndmin=1)
+    return np.array(values * (values > _LEAST_LAM), np.float32, ndmin=1)
 
 
 def fitted(plan: PlanData, frame: Frame) -> PlanData:
@@ -161,7 +161,7 @@ def fitted(plan: PlanData, frame: Frame) -> PlanData:
         made = f"sizes {plan.extent}" if plan.extent else f"{plan.box.shape[1]} axes"
         raise ValueError(
             f"the plan's boxes are for {made}, but the input's cut axes have sizes {extent}; "
-            "check layout=, or resize after mixing"
+            "check layout=, or give other resolutions and rows of labels their rules in fields="
         )
     given = distinct_rows(plan.box)
     box = np.clip(given, 0, np.array(extent, np.int32)[:, None])

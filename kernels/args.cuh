@@ -39,9 +39,9 @@ struct Args {
   // These change with every call.
   char* out;
   const char *a, *b;  // The batch, and the batch that partners come from.
+  const int* uploaded_table;  // If it does not fit in `inline_table`; then INLINE_WORDS is 0.
   char* targets;
   float* lam_out;
-  const int* uploaded_table;  // If it does not fit in `inline_table`; then INLINE_WORDS is 0.
   Labels labels[2];
 
   // Inputs.

@@ -1,6 +1,7 @@
 """Every field of a batch agrees with its pixels, by its rule and through every interface."""
 
 import collections
+from pathlib import Path
 
 import lightning
 import numpy as np
@@ -415,3 +416,54 @@ def with_rule(rule, value, **options):
 def test_refusals_name_the_field(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+@pytest.mark.parametrize(("layout", "shape"), [("NHWC", (4, 1, 12, 20)), ("NCHW", (4, 12, 20, 1))])
+def test_a_mirror_alone_never_reverses_a_masks_other_axis(layout, shape):
+    x = torch.rand([{"N": 4, "C": 1, "H": 12, "W": 20}[letter] for letter in layout])
+    mix = Mixup(alpha=0, mirror="W", layout=layout, fields=("input", "mask"))
+    with pytest.raises(ValueError, match="check layout="):
+        mix(x, torch.zeros(shape).long())
+    assert mix(x, torch.zeros(4, 7, 11).long())[1].shape == (4, 7, 11)
+
+
+@pytest.mark.parametrize("layout", ["NTCHW", "NCTHW", "NTHWC"])
+def test_a_list_of_frames_is_laid_out_as_the_layout_says(layout):
+    clip = [Image.new("RGB", (12, 9), (255, 0, 0))] * 2
+    (out,) = Collate(Mixup(layout=layout, mirror="W", fields=("input",)))([(clip,)] * 8)
+    out = out.permute([layout.index(letter) for letter in "NCTHW"])
+    assert out.shape == (8, 3, 2, 9, 12) and out[:, 0].all() and not out[:, 1:].any()
+
+
+def test_untidy_objects():
+    typed = tv_tensors.BoundingBoxes([[1.0, 1, 8, 8]], format="XYWH", canvas_size=(64, 64))
+    full = {"boxes": typed, "labels": (7,), "names": ["cat"], "size": torch.tensor([64, 64])}
+    empty = {"boxes": [], "labels": [], "names": [], "size": full["size"]}
+    for target in Mixup(alpha=32)(X[:2], [empty, full])[1]:
+        assert (target["labels"].tolist(), target["names"]) == ([7], ["cat"])
+        assert target["boxes"].tolist() == typed.tolist() and target["size"] is full["size"]
+    target = Mixup()(X[:2], [empty] * 2)[1][0]
+    assert (target["boxes"].dtype, target["labels"].dtype) == (torch.float32, torch.int64)
+    for key, value in [("segmentation", [[1, 1, 5, 5]]), ("blob", M[:1]), ("labels", 3)]:
+        with pytest.raises(ValueError, match=key):
+            boxed([0, 0, 5, 5], **{key: value})
+
+
+def test_kept_values_of_any_sort():
+    mix, names = Mixup(fields=("input", "keep")), ("cat1", "dog2", "cow3", "pig4")
+    assert mix(X, names, index=[3, 1])[1] == ["pig4", "dog2"]
+    for values in ([Path("a"), Path("b")], [["one", "two"], ["three"]], [None, None]):
+        assert Collate(mix)(list(zip(X, values, strict=False)))[1] == values
+    (batch,) = Batches((list(X), (0, 1, 2, 3), names), Mixup(4, prob=0), 4, shuffle=False)
+    assert_same(batch[:2], (X, torch.eye(4)))
+    assert batch[2] == list(names)
+
+
+def test_more_fields_that_must_be_named_and_double_mixing():
+    with pytest.raises(ValueError, match="field 'boxes'"):
+        Collate(Mixup(), inputs="x", labels=None)([{"x": X[0], "boxes": torch.ones(1, 4)}])
+    with pytest.raises(ValueError, match="field 2"):
+        Collate(Mixup(4, layout="NCFT"))([(torch.rand(1, 64, 100), 1, torch.rand(100, 10))])
+    with pytest.raises(ValueError, match="already mixes"):
+        Loader(Batches((X, Y), Mixup(4), 2), Mixup(4))
+    assert cut(layout="NT").draw((4, 100)).pair(Y[:, None])[2].shape == (4,)

@@ -55,9 +55,17 @@ def _is_image(value: Any) -> bool:
 
 
 def _as_array(value: Any, layout: Any) -> Array:
+    if isinstance(value, tuple | list) and value and is_sample(value[0]):  # A clip's frames.
+        axis = max((layout or "").find("T") - 1, 0)
+        frames = [_as_array(frame, layout and layout.replace("T", "")) for frame in value]
+        return torch.stack(list(map(as_tensor, frames)), axis)
     if not _is_image(value):
         return value if kind_of(value) else np.asarray(value)
     if layout == MASK:
+        if len(value.getbands()) > 1:
+            raise ValueError(
+                f"a mask has one id a pixel, got mode {value.mode}; map colours to ids"
+            )
         return np.asarray(value)
     if value.mode in ("P", "PA"):
         raise ValueError("a palette image holds indices, not colours; call its convert('RGB')")

@@ -21,7 +21,7 @@ def picked_spec(spec: Spec, index: Spec, rows: int, name: str) -> Spec:
     if len(index.shape) != 1 or not ("int" in index.dtype or index.shape == (0,)):
         raise TypeError(
             f"index must be a list of integers, got {index.dtype} of shape {index.shape}; "
-            "turn a mask into positions with nonzero"
+            "flatten it, or turn a mask into positions with np.flatnonzero"
         )
     if spec.shape[:1] != (rows,) or rows > MOST_ROWS:
         raise ValueError(

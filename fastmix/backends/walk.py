@@ -35,13 +35,13 @@ def of(plan: PlanData, second: bool, inplace: bool) -> Walk:
     steps = plan.cycles.flatten()
     if count == 1:
         steps[0] = ~steps.item(0)
-    else:
-        steps[::length] = ~steps[::length]
+        return Walk(steps, np.array([0, length - 1]) if inplace else None, 1)
+    steps[::length] = ~steps[::length]
     starts = None
     if inplace:
         starts = np.arange(0, len(steps) + 1, length)
         starts[-1] -= 1
-    return Walk(steps, starts, 1 if count == 1 else length)
+    return Walk(steps, starts, length)
 
 
 def pairs(partner: np.ndarray, rows: np.ndarray | None = None) -> Walk:

@@ -11,9 +11,7 @@ from ..plan import as_lam, share_outside
 from .rates import Rates
 
 # One draw for a batch works on Python numbers, ten times quicker than on arrays of one element.
-_SCALARS = SimpleNamespace(
-    floor=math.floor, maximum=max, minimum=min, where=lambda test, yes, no: yes if test else no
-)
+_SCALARS = SimpleNamespace(floor=math.floor, maximum=max, minimum=min)
 
 
 def draw(
@@ -35,9 +33,10 @@ def draw(
     side = (1 - rng.beta(rates.cutmix_alpha, rates.cutmix_alpha, count)) ** (1 / len(extent))
     ranges = [_range(xp, size, side, rng.random(count)) for size in extent]
     lam = share_outside([stop - start for start, stop in ranges], extent)
-    box = np.array(ranges, np.int32)
-    box = box[None] if count is None else np.where(cuts, box, 0).transpose(2, 0, 1).copy()
-    return as_lam(xp.where(cuts, lam, blended)), box
+    if count is None:
+        return as_lam(lam), np.array([ranges], np.int32)
+    box = np.where(cuts, np.array(ranges, np.int32), 0).transpose(2, 0, 1).copy()
+    return as_lam(np.where(cuts, lam, blended)), box
 
 
 def _range(xp: Any, size: int, side: Any, centre: Any) -> tuple[Any, Any]:

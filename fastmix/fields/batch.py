@@ -86,13 +86,16 @@ class Batch:
         is_mask, scale = self.rules[leaf] == "mask", Fraction(1)
         if not is_first:
             first = self.dense[self.first]
-            _, cut = inputs.axes_of(options, spec.shape, name, layout, False, cuts)
+            letters, cut = inputs.axes_of(options, spec.shape, name, layout, False, cuts)
             mine, theirs = [spec.shape[axis] for axis in cut], first.frame.source
             if cut and tuple(mine) != theirs:
                 scale = Fraction(mine[0], theirs[0] or 1)
             is_scaled = not cut or (scale > 0 and [size * scale for size in theirs] == mine)
+            is_scaled = is_scaled and (bool(cut) or self._has_first_aspect(spec, letters))
             if spec.shape[:1] != first.spec.shape[:1] or not is_scaled:
                 raise ValueError(self._disagreement())
+        else:
+            self._first_letters, _ = inputs.axes_of(options, spec.shape, name, layout, True, cuts)
         own = options_of(options, is_mask, is_first, scale)
         field = inputs.field(own, spec, self.others[leaf], name, layout, is_first, cuts, inplace)
         if is_first and (options.normalize or options.erase) and (is_mask or inputs.is_ids(spec)):
@@ -106,11 +109,19 @@ class Batch:
             )
         self.dense[leaf], self.scales[leaf] = field, scale
 
+    def _has_first_aspect(self, spec: Spec, letters: str) -> bool:
+        """A mirror alone suits any resolution, but a wrong layout would reverse another axis."""
+        first = dict(zip(self._first_letters, self.specs[self.first].shape, strict=False))
+        pairs = zip(letters, spec.shape, strict=False)
+        ratios = [size / max(first[c], 1) for c, size in pairs if c in "DHW" and c in first]
+        return not ratios or max(ratios) <= 1.2 * min(ratios)
+
     def _disagreement(self) -> str:
         shapes = [s.shape for s, rule in zip(self.specs, self.rules, strict=True) if rule in DENSE]
         return (
             "inputs and masks share one plan, so they must agree in batch size and cut axes, "
-            f"which may only be whole multiples of the coarsest; got shapes {shapes}. Resize them"
+            f"which may only be whole multiples of the coarsest; got shapes {shapes}. Resize "
+            "them, or check layout="
         )
 
     def _labels(self, leaf: int) -> labels.Labels:

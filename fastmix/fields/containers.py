@@ -24,6 +24,13 @@ def keys_of(value: Any) -> tuple[Any, ...] | None:
     return None if cls is None else tuple(value.keys() if cls is dict else range(len(value)))
 
 
+def holds_fields(value: Any) -> bool:
+    """Whether it is a dict, or a tuple of arrays, and not one value for each sample."""
+    if isinstance(value, tuple):
+        return bool(value) and all(getattr(item, "ndim", 0) for item in value)
+    return isinstance(value, Mapping)
+
+
 def rebuilt(cls: type, keys: Sequence[Any], items: Sequence[Any]) -> Any:
     """A plain container of the sort that `cls` is."""
     plain: Any = _container_type(cls)

@@ -85,10 +85,11 @@ class Input:
 def first_layout(options: Options) -> str | None:
     """The first input's, as far as the options alone tell."""
     if options.fields is None:
-        return options.layout[0] if isinstance(options.layout, tuple) else options.layout
+        given = options.layout if isinstance(options.layout, tuple) else (options.layout,)
+        return layouts.for_each(given[0] if given else None, [()])[0]
     dense = [(path, rule) for path, rule in each(options.fields) if rule in DENSE]
-    given = layouts.for_each(options.layout, [path for path, _ in dense])
-    return given[next((i for i, (_, rule) in enumerate(dense) if rule == "input"), 0)]
+    each_one = layouts.for_each(options.layout, [path for path, _ in dense])
+    return each_one[next((i for i, (_, rule) in enumerate(dense) if rule == "input"), 0)]
 
 
 def frame_of(options: Options, shape: tuple[int, ...], cuts: bool) -> Frame:

@@ -1,12 +1,13 @@
 """The rule "keep": each row has its own sample's value."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..arrays import describe, kind_of
 from ..arrays.picked import Picked
 from ..arrays.unstacked import stacked, typed_like
 from ..plan import PlanData
-from .containers import keys_of, map_leaves
+from .containers import holds_fields, keys_of, rebuilt
 
 
 class Keep:
@@ -17,9 +18,10 @@ class Keep:
         return value if index is None else self._picked(value, index)
 
     def _picked(self, value: Any, index: Any) -> Any:
-        if keys_of(value) is not None and not isinstance(value, list):
-            return map_leaves(lambda leaf: self._picked(leaf, index), value)
-        if not hasattr(value, "__len__") or len(value) != self._rows:
+        keys = keys_of(value) or ()
+        if holds_fields(value) and (isinstance(value, Mapping) or len(keys) != self._rows):
+            return rebuilt(type(value), keys, [self._picked(value[key], index) for key in keys])
+        if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != self._rows:
             raise ValueError(f"index picks from {self._rows} rows, got {value!r:.80}")
         if kind_of(value) is None:
             return [value[row] for row in index.tolist()]

@@ -84,6 +84,8 @@ def matching_keys(rules: Any, value: Any, path: tuple[Any, ...]) -> tuple[Any, .
             f"fields has rules for {list(wanted)}, so {where} must be a dict or tuple of those, "
             f"got {type(value).__name__}"
         )
+    if isinstance(rules, dict) and isinstance(value, tuple | list):
+        raise TypeError(f"fields names {list(wanted)}, but got a tuple; give it a tuple of rules")
     for key in found:
         if key not in wanted:
             raise ValueError(

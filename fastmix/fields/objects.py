@@ -12,8 +12,8 @@ from ..plan import Frame, PlanData, has_box
 from ..transforms import Crop
 
 _LEAST_SHOWN = 0.25  # Of a box's area. With less, it is dropped.
-_OF_THE_IMAGE = ("image_id", "orig_size")  # Arrays that have no row for each box.
-_GEOMETRIC = ("masks", "keypoints")
+_OF_THE_IMAGE = ("image_id", "orig_size", "size")  # Arrays that have no row for each box.
+_GEOMETRIC = ("mask", "masks", "segmentation", "polygons", "keypoints", "landmarks")
 
 
 class Table(NamedTuple):
@@ -23,6 +23,7 @@ class Table(NamedTuple):
     counts: np.ndarray  # Of each sample's boxes.
     columns: dict[Any, np.ndarray]  # "boxes" is float64 xyxy.
     box_dtype: Any
+    like: Any  # Boxes of the type and format that all have.
 
 
 class Objects:
@@ -88,11 +89,12 @@ class Objects:
         self, own: Table, columns: dict[Any, Any], counts: list[int]
     ) -> list[dict[Any, Any]]:
         first, ends = self._first, np.cumsum(counts).tolist()
-        like = own.samples[0]["boxes"] if own.samples else None
+        like = own.like
         columns["boxes"] = _converted(columns["boxes"], "XYXY", _format(like)).astype(own.box_dtype)
         results = [dict(sample) for sample in own.samples]
         for key, column in columns.items():
-            whole = first.kind.adopt(column, first.device)
+            are_numbers = column.dtype.kind in "biuf"
+            whole = first.kind.adopt(column, first.device) if are_numbers else column.tolist()
             for result, end, count in zip(results, ends, counts, strict=True):
                 result[key] = whole[end - count : end]
         if hasattr(like, "canvas_size") and first.kind is not NUMPY:
@@ -108,11 +110,14 @@ def _check_padding(crop: Crop | None) -> None:
 
 
 def _table(samples: Sequence[Any], sizes: np.ndarray) -> Table:
-    parts: dict[Any, list[np.ndarray]] = {"boxes": []}
     for number, sample in enumerate(samples):
         if not isinstance(sample, Mapping) or "boxes" not in sample:
             raise TypeError(f"sample {number} must be a dict with 'boxes', got {sample!r:.80}")
-        for key, rows in _rows(number, sample, samples[0], sizes[number]).items():
+    given = [sample["boxes"] for sample in samples]
+    like = next((boxes for boxes in given if hasattr(boxes, "canvas_size")), None)
+    parts: dict[Any, list[np.ndarray]] = {"boxes": []}
+    for number, sample in enumerate(samples):
+        for key, rows in _rows(number, sample, like, sizes[number]).items():
             parts.setdefault(key, []).append(rows)
     counts = np.array([len(boxes) for boxes in parts["boxes"]], np.int64)
     columns = {}
@@ -122,33 +127,37 @@ def _table(samples: Sequence[Any], sizes: np.ndarray) -> Table:
             raise ValueError(f"only some samples with boxes have {key!r}; give it to all")
         columns[key] = np.concatenate(filled or arrays[:1] or [np.zeros((0, 4))])
     dtype = columns["boxes"].dtype
-    form = _format(samples[0]["boxes"] if samples else None)
+    form = _format(like)
     boxes = columns["boxes"] = _converted(columns["boxes"].astype(np.float64), form, "XYXY")
     _check_boxes(boxes, counts, sizes)
-    return Table(samples, counts, columns, dtype)
+    return Table(samples, counts, columns, dtype, like)
 
 
-def _rows(number: int, sample: Mapping[Any, Any], first: Any, size: Any) -> dict[Any, np.ndarray]:
+def _rows(number: int, sample: Mapping[Any, Any], like: Any, size: Any) -> dict[Any, np.ndarray]:
     """The sample's entries that have a row for each box."""
     boxes = sample["boxes"]
     canvas = getattr(boxes, "canvas_size", None)
-    if _format(boxes) != _format(first["boxes"]) or (canvas and list(canvas) != size.tolist()):
+    is_alike = _format(boxes) == _format(like) or not len(boxes)
+    if not is_alike or (canvas and list(canvas) != size.tolist()):
         raise ValueError(
             f"sample {number} has {_format(boxes)} boxes on a canvas of {canvas}, but they must be "
-            f"{_format(first['boxes'])}, as sample 0's are, on its image of {tuple(size.tolist())}"
+            f"{_format(like)}, as the others are, on its image of {tuple(size.tolist())}"
         )
     found = {"boxes": _on_host(boxes)}
     if not found["boxes"].size:
-        found["boxes"] = found["boxes"].reshape(0, 4)
+        found["boxes"] = found["boxes"].reshape(0, 4).astype(np.float32)
     if found["boxes"].shape[1:] != (4,):
         raise ValueError(
             f"sample {number}'s boxes must have shape (n, 4), got {found['boxes'].shape}"
         )
     for key, value in sample.items():
-        is_sequence = isinstance(value, list) or getattr(value, "ndim", 0) > 0
+        is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+        if key == "labels" and not is_sequence:
+            raise ValueError(f"sample {number}'s labels must have one for each box, got {value!r}")
         if key == "boxes" or key in _OF_THE_IMAGE or not is_sequence:
             continue
-        if key in _GEOMETRIC or type(value).__name__ in ("Mask", "KeyPoints", "BoundingBoxes"):
+        is_typed = type(value).__name__ in ("Mask", "KeyPoints", "BoundingBoxes")
+        if key in _GEOMETRIC or is_typed or getattr(value, "ndim", 0) > 2:
             raise ValueError(
                 f"{key!r} would have to move with the boxes, which instance masks and key points "
                 "do not; leave it out"
@@ -163,7 +172,8 @@ def _rows(number: int, sample: Mapping[Any, Any], first: Any, size: Any) -> dict
 
 
 def _on_host(value: Array) -> np.ndarray:
-    return (kind_of(value) or NUMPY).to_host(value)
+    array = (kind_of(value) or NUMPY).to_host(value)
+    return array if kind_of(value) or array.size else array.astype(np.int64)  # As of labels.
 
 
 def _check_boxes(boxes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:

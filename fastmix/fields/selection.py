@@ -7,11 +7,13 @@ from typing import Any
 
 from ..options import Options
 from .containers import appended, flatten, keys_of, rebuilt
+from .inputs import first_layout
 from .leaves import are_objects, is_object_dict, matching_keys
 
 _MOST_COLOURS = 4
 _DENSE_TYPES = {"Image", "Video", "Mask"}
 _GEOMETRIC_TYPES = {*_DENSE_TYPES, "BoundingBoxes", "KeyPoints"}
+_GEOMETRIC_NAMES = ("boxes", "bboxes", "bbox", "keypoints")
 
 
 class Selection:
@@ -27,6 +29,8 @@ class Selection:
         self._rules, self._returns_plan = options.fields, options.return_plan
         if self._rules is not None and (inputs != 0 or labels not in (1, None)):
             raise ValueError("the mixer's fields= names every field; drop inputs= and labels=")
+        letters = first_layout(options) or ""
+        self._time_axis = -1 if set(letters) & set("DHW") else letters.find("T")  # If it is cut.
         self._last: Any = None, None  # The last record's form, and what `of` found for it.
         name_of: dict[Any, Any] = dict(enumerate(names)) | {name: name for name in names}
         self._several = isinstance(inputs, tuple | list)
@@ -124,7 +128,9 @@ class Selection:
         for leaf in flatten(value)[0]:
             sizes = tuple(getattr(leaf, "shape", ()))
             own = sizes[1:] if batched and sizes[:1] == shape[:1] else sizes
-            if _is_a(leaf, _GEOMETRIC_TYPES) or _resembles(own, shape[1:]):
+            has_frames = 0 < self._time_axis < len(shape) and shape[self._time_axis] in own
+            is_geometric = key in _GEOMETRIC_NAMES or _is_a(leaf, _GEOMETRIC_TYPES)
+            if is_geometric or has_frames or _resembles(own, shape[1:]):
                 raise ValueError(
                     f"field {key!r} holds a {type(leaf).__name__} of shape {sizes} that is laid "
                     "out like the input, and would not match it after mixing; name it in "

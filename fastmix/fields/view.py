@@ -55,7 +55,9 @@ def view_of(options: Options, spec: Spec, letters: str, is_first: bool) -> View 
     channels = 1 if channel is None else spec.shape[channel]
     bits = tuple(letter_bits(letter) if letter in mirror else 0 for letter in letters)
     reflects = crop is not None and crop.padding_mode == "reflect"
-    fill = _values("Crop's fill", crop.fill if crop else (0,), spec.dtype, channels)
+    is_ignored = crop is not None and crop.fill == (options.ignore_index,)
+    name = "ignore_index, which pads masks," if is_ignored else "Crop's fill"
+    fill = _values(name, crop.fill if crop else (0,), spec.dtype, channels)
     if "C" in mirror and len(fill) > 1:
         raise ValueError(f"mirror={mirror!r} swaps channels; give Crop one fill for all of them")
     if erase is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, repeat
+from numbers import Number
 from typing import Any, NamedTuple
 
 import torch
@@ -134,10 +135,13 @@ def _split(
 def _collated(leaf: _Leaf, dense: Iterator[Array], mix: Mixup) -> Any:
     if leaf.rule in (*DENSE, "inputs"):
         return next(dense)
-    if leaf.rule == "objects":
+    first = leaf.values[0]
+    if leaf.rule == "objects" or (
+        leaf.rule == "keep" and not (kind_of(first) or isinstance(first, Number))
+    ):
         return list(leaf.values)
     stack = default_collate if leaf.rule in (None, "keep") else labels.stack
-    return TORCH.like(named(leaf.path if mix.fields else (), stack, leaf.values), leaf.values[0])
+    return TORCH.like(named(leaf.path if mix.fields else (), stack, leaf.values), first)
 
 
 def _stacked(leaf: Any) -> Any:

@@ -7,6 +7,7 @@ import torch
 from torch.utils.data import default_collate
 
 from .. import checks
+from ..batches import Batches
 from ..fields.containers import keys_of
 from ..fields.selection import Selection
 from ..mixup import Mixup
@@ -49,8 +50,9 @@ class Loader:
     ) -> None:
         if not hasattr(loader, "__iter__") and not hasattr(loader, "__getitem__"):
             raise TypeError(f"loader must be an iterable of batches, got {type(loader).__name__}")
-        if isinstance(getattr(loader, "collate_fn", None), Collate):
-            raise ValueError("the loader's Collate already mixes; use either it or Loader")
+        for mixer in (loader, getattr(loader, "collate_fn", None)):
+            if isinstance(mixer, Batches | Collate):
+                raise ValueError(f"{type(mixer).__name__} already mixes; use either it or Loader")
         vars(self).update(
             loader=loader,
             _mix=checks.instance("mix", mix, Mixup),

@@ -36,7 +36,8 @@ def crop(
         if not np.array_equal(sizes[leaf], sizes[first]):
             raise ValueError(
                 f"fields share one crop, but one has the sizes {sizes[leaf].tolist()!r:.80} and "
-                f"the input {sizes[first].tolist()!r:.80}; resize them to match"
+                f"the input {sizes[first].tolist()!r:.80}; "
+                "fields of other resolutions need samples of one size, so crop in the dataset"
             )
     frame, rng = inputs.frame_of(mix, specs[first].shape, True), mix.stream.advance()
     views, rates = draw_views(mix, rng, frame, sizes[first]), mix.stream.rates.read()

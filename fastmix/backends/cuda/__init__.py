@@ -18,6 +18,7 @@ from . import gather_kernel, walk_kernel
 from .launch import Form, Launch
 from .structs import IN_TABLE, INDEX, LABEL_TYPES, PER_CALL
 
+_NO_TARGETS = (0,) * 6
 MOST_SAMPLE_BYTES = 2**31 - 1  # Offsets are 64-bit between samples and 32-bit within one.
 
 
@@ -48,11 +49,13 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
     allocate, address, walk_of = field.allocator(), kind.address, kernel.walker(field)
     current_device, current_stream = gpu.current_device, gpu.current_stream
     reported = memoryview(gpu.fault.view(np.int32))
+    has_views, pack = field.view is not None, PER_CALL.pack_into
     targets: _Targets | None = None
 
     @lru_cache(16)
     def launch_for(thread: int, *form: Any) -> tuple[Launch, Callable[[int], None]]:
-        launch = kernel.configure(field, labels, Form(*form), gpu)
+        of_labels = (0, 0, False) if targets is None else targets.form
+        launch = kernel.configure(field, labels, Form._make(form + of_labels), gpu)
         return launch, gpu.kernel(launch)
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
@@ -62,52 +65,35 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
         if reported[0]:
             _raise_fault(gpu.fault)
         out = a if inplace else allocate()
-        index = None
+        index = rows = views = made = ids = None
         if is_picked:
             a, b, index = a.array, b.array, a.index
-        # An index on the host goes in the table; one on the device is read, and checked, there.
-        rows = index if type(index) is np.ndarray else None
-        views = plan.views.table if field.view and plan.views else None
+            # An index on the host goes in the table; one on the device is read and checked there.
+            rows = index if type(index) is np.ndarray else None
         at_a = address(a)
         at_b = address(b) if second else at_a
-        made, ids, at_targets, at_labels, label_form = (
-            None,
-            None,
-            (0, 0),
-            (0, 0, 0, 0),
-            (0, 0, False),
-        )
+        at_targets = _NO_TARGETS
         if labels is not None:
-            if picks_labels := type(y_a) is Picked:
-                y_a, y_b = y_a.array, y_b.array
             targets = targets or _Targets(labels, y_a, y_b, spec, second)
-            made, at_targets = targets.allocate()
-            y_a, y_b, ids, at_labels = targets.locate(y_a, y_b)
-            label_form = *targets.form, picks_labels
+            made, ids, at_targets, y_a, y_b = targets.prepare(y_a, y_b)
 
         steps, starts, period = walk_of(plan)
-        lam, box = distinct_rows(plan.lam), plan.box
-        box = None if box is None else distinct_rows(box)
+        lam, box, boxes, view_words = distinct_rows(plan.lam), plan.box, 0, 0
+        if box is not None:
+            box = distinct_rows(box)
+            box, boxes = box.ravel(), len(box)
+        if has_views and plan.views is not None:
+            views, view_words = plan.views.table.ravel(), plan.views.table.shape[1]
+        parts, aligned = 0 if starts is None else len(starts) - 1, (at_a | at_b) % 16 == 0
         launch, start = launch_for(
-            get_ident(),
-            (at_a | at_b) % 16 == 0,
-            len(steps),
-            period,
-            0 if starts is None else len(starts) - 1,
-            len(lam),
-            0 if box is None else len(box),
-            *label_form,
-            0 if rows is None else len(rows),
-            0 if views is None else views.shape[1],
+            get_ident(), aligned, len(steps), period, parts, len(lam), boxes, view_words
         )
         if starts is None and not launch.inline_words:
             starts = launch.starts()
-        box, views = box if box is None else box.ravel(), views if views is None else views.ravel()
-        table = launch.fill((steps, starts, lam, box, ids, rows, views))
+        table = launch.fill(steps, starts, lam, box, ids, rows, views)
         uploaded = None if table is None else kind.from_host(table, spec.device)
         at_table = 0 if uploaded is None else address(uploaded)
-        addresses = address(out), at_a, at_b, *at_targets, at_table, *at_labels
-        PER_CALL.pack_into(launch.argument, launch.args_at, *addresses)
+        pack(launch.argument, launch.args_at, address(out), at_a, at_b, at_table, *at_targets)
         if index is not rows:
             INDEX.pack_into(launch.argument, 0, address(index), LABEL_TYPES[describe(index).dtype])
         start(current_stream(gpu.index))
@@ -122,13 +108,14 @@ class _Targets:
     """How labels go to the kernel, and what comes back. Later labels are like the first."""
 
     def __init__(self, field: Labels, y_a: Array, y_b: Array, like: Spec, second: bool) -> None:
-        specs = describe(y_a, "labels"), describe(y_b, "labels")
+        self._is_picked = type(y_a) is Picked
+        specs = [describe(y.array if self._is_picked else y) for y in (y_a, y_b)]
         dtype = "float32" if field.rows else specs[0].dtype
         width = math.prod(field.shape[1:]) * (1 if field.rows else ITEMSIZE[dtype])
         if width >= 2**30:
             raise ValueError(f"a sample's target must be under {2**30} long, got {width}")
         self._in_table = specs[0].kind is NUMPY and field.rows and field.ids
-        self.form = width, (1 + second) if self._in_table else 0
+        self.form = width, (1 + second) if self._in_table else 0, self._is_picked
         self._ignore, self._second, self._address = field.ignore, second, like.kind.address
         self._types = [LABEL_TYPES[spec.dtype] for spec in specs]
         self._make_dense = [_densifier(spec, like) for spec in specs]
@@ -136,25 +123,26 @@ class _Targets:
         pairs = field.mode == "pair"
         self._allocate_lam = dense_allocator(like, field.shape[:1], "float32") if pairs else None
 
-    def allocate(self) -> tuple[Any, tuple[int, int]]:
-        """The result, and the addresses of the targets and of lam."""
-        targets = self._allocate()
-        if self._allocate_lam is None:
-            return targets, (self._address(targets), 0)
-        lam = self._allocate_lam()
-        return (targets, lam), (self._address(targets), self._address(lam))
-
-    def locate(self, y_a: Array, y_b: Array) -> tuple[Array, Array, Array, Any]:
-        """The labels to keep alive, the ids for the table, and each batch's address and type."""
+    def prepare(self, y_a: Array, y_b: Array) -> tuple[Any, Array, Any, Array, Array]:
+        """The result, the ids for the table, members of `Args`, and the labels to keep alive."""
+        address, made = self._address, self._allocate()
+        at_targets, at_lam = address(made), 0
+        if self._allocate_lam is not None:
+            made = made, self._allocate_lam()
+            at_lam = address(made[1])
         if self._in_table:
             ids = np.concatenate([y_a, y_b]) if self._second else y_a
             ids = ids if self._ignore is None else np.where(ids == self._ignore, -1, ids)
-            return y_a, y_b, ids, (0, IN_TABLE, 0, IN_TABLE)
-        dense_a, dense_b = self._make_dense
+            return made, ids, (at_targets, at_lam, 0, IN_TABLE, 0, IN_TABLE), y_a, y_b
+        if self._is_picked:
+            y_a, y_b = y_a.array, y_b.array
+        (dense_a, dense_b), (type_a, type_b) = self._make_dense, self._types
         y_a = y_a if dense_a is None else dense_a(y_a)
-        y_b = y_a if not self._second else y_b if dense_b is None else dense_b(y_b)
-        where = self._address(y_a), self._types[0], self._address(y_b), self._types[1]
-        return y_a, y_b, None, where
+        at_a = at_b = address(y_a)
+        if self._second:
+            y_b = y_b if dense_b is None else dense_b(y_b)
+            at_b = address(y_b)
+        return made, None, (at_targets, at_lam, at_a, type_a, at_b, type_b), y_a, y_b
 
 
 def _densifier(spec: Spec, like: Spec) -> Callable[[Array], Array] | None:

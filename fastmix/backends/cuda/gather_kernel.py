@@ -59,7 +59,8 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
     row_blocks = ceil(row_threads, 1 << lanes)
 
     sections, args = table_layout(field, form, 0)
-    sections |= {"index": form.index_words, "views": field.shape[0] * form.view_words}
+    size, is_picked = field.shape[0], field.spec.picked_from is not None
+    sections |= {"index": size * is_picked, "views": size * form.view_words}
     args |= common_args(field, gpu) | _view_args(field, gpu)
     args |= {
         "source_rows": field.spec.picked_from or 0,

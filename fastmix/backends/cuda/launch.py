@@ -1,7 +1,7 @@
 """One launch of a kernel: its argument, the table in it, and the blocks that make the targets."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +20,10 @@ class Form(NamedTuple):
     parts: int  # Of a walk that has its own, for work in place; else 0.
     lams: int  # The distinct rows of the plan's lam.
     boxes: int
+    view_words: int  # The columns of `Views.table`.
     width: int  # See `target_args`; 0 without labels.
     id_batches: int  # How many batches of ids go in the table, because they are on the host.
     picks_labels: bool  # The labels are whole, and the index picks from them too.
-    index_words: int  # Of an index that goes in the table.
-    view_words: int  # The columns of `Views.table`.
 
 
 class Launch:
@@ -65,13 +64,23 @@ class Launch:
         pairs = zip(np.split(table, self._ends), self._is_lam, strict=False)
         return [section.view(np.float32) if is_lam else section for section, is_lam in pairs]
 
-    def fill(self, values: Sequence[Any]) -> np.ndarray | None:
+    def fill(
+        self, steps: Any, starts: Any, lam: Any, box: Any, ids: Any, index: Any, views: Any
+    ) -> np.ndarray | None:
         """Write each section that is not None. Returns the table if it must be uploaded."""
         table = None if self.inline_words else np.empty(self._ends[-1], np.int32)
         sections = self._inline if table is None else self._split(table)
-        for section, value in zip(sections, values, strict=False):
-            if value is not None:
-                section[:] = value
+        sections[0][:], sections[2][:] = steps, lam
+        if starts is not None:
+            sections[1][:] = starts
+        if box is not None:
+            sections[3][:] = box
+        if ids is not None:
+            sections[4][:] = ids
+        if index is not None:
+            sections[5][:] = index
+        if views is not None:
+            sections[6][:] = views
         return table
 
 

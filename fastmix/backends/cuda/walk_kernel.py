@@ -122,7 +122,7 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
     launch = Launch(args, sections, gpu.argument_bytes)
     launch.blocks, launch.starts = blocks + args.get("target_blocks", 0), starts
     if launch.inline_words and not form.parts:
-        launch.fill([None, starts()])
+        launch.fill(0, starts(), 0, None, None, None, None)
     source, result = field.carriers
     launch.variant = Variant(
         IN=source,
