@@ -47,8 +47,8 @@ def runners(work: Workload, steps: int) -> dict[str, Callable[[], Any]]:
         rows, w = fn.one_hot(there(labels), num_classes=work.classes), there(lam)
         targets = w * rows + (1 - w) * fn.permute_batch(rows, indices=partner)
         if folded:  # The weights go into two normalisations.
-            lent = fn.permute_batch(images, indices=partner)
-            return normalize(images, lam) + normalize(lent, 1 - lam), targets
+            theirs = fn.permute_batch(images, indices=partner)
+            return normalize(images, lam) + normalize(theirs, 1 - lam), targets
         images = normalize(images)
         return w * images + (1 - w) * fn.permute_batch(images, indices=partner), targets
 

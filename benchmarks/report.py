@@ -7,18 +7,21 @@ import re
 from pathlib import Path
 from typing import Any
 
+from fastmix import __version__
+
 from . import results
 
 ROOT = Path(__file__).parents[1]
 _HEADLINES = {
-    "cuda": {
-        "call: float32, 224": "float32 mixup",
-        "call: uint8 to bfloat16 NHWC, 224": "uint8 to normalised, mixed, channels-last bfloat16",
-    },
     "cpu": {
-        "call: float32, 224": "float32 mixup",
-        "call: uint8 to float32, 224": "uint8 to normalised, mixed float32",
-        "collate: uint8, 224": "collate of uint8 samples",
+        "batches: crop, flip, cifar": "CIFAR-10: pick, crop, flip, normalise, mix",
+        "call: all views to 224, 256": "256 to 224: crop, flip, normalise, erase, mix",
+        "call: float32, 224": "224, float32: mix",
+        "collate: uint8, 224": "224, uint8: stack and mix",
+    },
+    "cuda": {
+        "call: float32, 224": "224, float32: mix",
+        "call: uint8 to bfloat16 NHWC, 224": "224, uint8 to channels-last bfloat16: normalise, mix",
     },
 }
 
@@ -50,20 +53,19 @@ def _headline() -> str:
         cells = {cell["name"]: cell for cell in run["cells"]}
         for name, title in titles.items():
             cell, where = cells[name], "H100" if "H100" in (run["gpu"] or "") else run["gpu"]
-            ratios = results.ratios(cell)
+            ratios, version = results.ratios(cell), run["versions"]["fastmix"]
+            where = (where or "one CPU thread") + f" (fastmix {version})" * (version != __version__)
             rows.append([
-                f"{where or 'one CPU thread'}, batch {cell['shape'][0]}", title,
+                f"{where}, batch {cell['shape'][0]}", title,
                 f"{cell['wall']['fastmix'] * 1e3:.2g}", "{:.1f}x {}".format(*ratios["eager"]),
                 f"{ratios['compiled'][0]:.1f}x" if "compiled" in ratios else "",
-                f"{ratios['copy'][0]:.0%}" if "copy" in ratios else "",
             ])  # fmt: skip
     head = [
         "where",
-        "3x224x224 images",
+        "images and work",
         "ms",
         "vs fastest eager peer",
         "vs torch.compile",
-        "of copy speed",
     ]
     return _markdown(head, rows)
 
@@ -91,6 +93,16 @@ def _context() -> str:
     return _markdown(["", *runs], rows)
 
 
+def _cifar_loss() -> str:
+    saved = _load("cifar-loss")
+    window, rows = saved["window"], []
+    for name, run in saved["runs"].items():
+        pairs = zip(run["mean loss"], run["standard error"], strict=True)
+        rows.append([name, *(f"{m:.2f} ± {e:.2f}" for m, e in pairs), f"{run['test error']:.1%}"])
+    steps = [f"to step {window * (number + 1)}" for number in range(len(rows[0]) - 2)]
+    return _markdown(["fed by", *steps, "test error"], rows)
+
+
 def _soak() -> str:
     runs = {"CPU": _load("cpu-soak"), "GPU": _load("cuda-soak")}
     keys = ["private MB", "shared MB", "descriptors", "GPU MB"]
@@ -108,8 +120,11 @@ def _soak() -> str:
 def _chart(path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    runs = {"GPU": _load("cuda"), "CPU, one thread": _load("cpu")}
-    figure, axes = plt.subplots(1, 2, figsize=(15, 11), layout="constrained")
+    runs = {
+        "GPU, fastmix " + _load("cuda")["versions"]["fastmix"]: _load("cuda"),
+        "CPU, one thread": _load("cpu"),
+    }
+    figure, axes = plt.subplots(1, 2, figsize=(15, 13), layout="constrained")
     for plot, (title, run) in zip(axes, runs.items(), strict=True):
         found = [results.ratios(cell) for cell in run["cells"]]
         for label, sorts, style in (
@@ -135,6 +150,7 @@ def _chart(path: Path) -> None:
 def pages() -> dict[Path, str]:
     """Each page, with the text between its marks written anew."""
     blocks = {"headline": _headline(), "context": _context(), "soak": _soak()}
+    blocks["cifar-loss"] = _cifar_loss()
     blocks |= {name: _table(name) for name in ("cuda", "cpu", "cpu-2-threads")}
     return {
         path: re.sub(

@@ -56,9 +56,12 @@ def interfaces(device: str, count: int) -> dict[str, Iterable[Any]]:
         )
         yield from map(tuple, loader)
 
+    views = {"crop": fastmix.Crop(32, 4), "mirror": "W", "erase": fastmix.Erase()}
+    with_views = fastmix.Batches((x, y), mix.replace(**views), 32, device=device)
     found = {
         "call": (mix(x.to(device), y.to(device)) for _ in range(count)),
         "Loader": fastmix.torch.Loader(itertools.repeat((x, y)), mix, device),
+        "Batches": (batch for _ in itertools.count() for batch in with_views),
         "Collate(device=)": in_worker(fastmix.torch.Collate(mix, device)),
     }
     if not gpu:

@@ -70,7 +70,7 @@ class Batches:
             )
         if labels is _SECOND:
             labels = 1 if len(keys) > 1 else None
-        self._selection, rules = Selection(mix, inputs, labels, keys).of(data)
+        self._selection, rules = Selection(mix, inputs, labels, keys).for_record(data)
         lengths: list[int] = []
         self._cls = type(data)
         self._fields = {key: _whole(rules[key], data[key], key, device, lengths) for key in keys}

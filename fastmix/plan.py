@@ -137,7 +137,7 @@ def as_lam(values: Any) -> np.ndarray:
     """A float32 array with one axis."""
     if isinstance(values, float):
         return np.array([values if values > _LEAST_LAM else 0], np.float32)
-    return np.array(values * (values > _LEAST_LAM), np.float32, ndmin=1)
+    return np.array(np.where(values > _LEAST_LAM, values, 0), np.float32, ndmin=1)
 
 
 def fitted(plan: PlanData, frame: Frame) -> PlanData:

@@ -83,8 +83,8 @@ class LabelStep:
 
     def __init__(self, field: labels.Labels, first: Spec, lead: DenseStep) -> None:
         self._field, self._first = field, first
-        self._go = backends.labels_go(lead.backend, first, field)
-        on_gpu = lead.backend == "cuda" and self._go == "as they are"
+        self._labels_go = backends.label_route(lead.backend, first, field)
+        on_gpu = lead.backend == "cuda" and self._labels_go == "as they are"
         self._kernel_picks = on_gpu and field.rows and backends.reads(lead.backend, lead.field)
 
     def checks_index(self, index: Spec) -> bool:
@@ -95,14 +95,14 @@ class LabelStep:
             return Picked(y, index)
         spec, first = describe(y) if self._field.second else self._field.spec, self._first
         # Labels that require grad are float rows, which need no check, and must stay in the graph.
-        stays = self._go == "as they are" or spec.requires_grad
+        stays = self._labels_go == "as they are" or spec.requires_grad
         if index is not None and (stays or spec.device != "cpu" or spec.dtype == "bfloat16"):
             y, index = stacked(spec, Picked(y, index)), None
         if stays:
             return y
         y = spec.kind.to_host(y)
         y = labels.checked(self._field, y if index is None else y[index])
-        return y if self._go == "to the host" else first.kind.from_host(y, first.device)
+        return y if self._labels_go == "to the host" else first.kind.from_host(y, first.device)
 
     def finish(self, plan: PlanData, y_a: Array, targets: Any) -> Any:
         """What the backend made, as the user gets it."""
@@ -110,7 +110,7 @@ class LabelStep:
         if field.mode != "pair":
             return self._adopted(targets)
         y_b, lam = targets
-        if field.ids and self._go == "as they are":
+        if field.ids and self._labels_go == "as they are":
             y_a, y_b = (self._first.kind.cast(ids.reshape(-1), "int64") for ids in (y_a, y_b))
         y_a, y_b = self._adopted(y_a), self._adopted(y_b)
         if field.cut:

@@ -62,7 +62,7 @@ class Host:
 @contextmanager
 def as_cuda_backend():
     """Send host arrays that ask for backend="cuda" through the host build."""
-    choose, labels_go, checks_index = backends.choose, backends.labels_go, backends.checks_index
+    choose, label_route, checks_index = backends.choose, backends.label_route, backends.checks_index
 
     def choose_host(wanted, field):
         usable = wanted == "cuda" and 0 not in field.spec.shape and not field.spec.opaque
@@ -72,15 +72,15 @@ def as_cuda_backend():
     def checks_index_host(name, field, index):
         return index.kind is not NUMPY and checks_index(name, field, index)
 
-    def labels_go_host(name, first, labels):
+    def label_route_host(name, first, labels):
         """As if torch's tensors were on a GPU, and NumPy's arrays on the host."""
-        way = labels_go(name, first, labels)
+        way = label_route(name, first, labels)
         if name != "cuda" or labels is None or (way == "as they are" and first.kind is not NUMPY):
             return way
         return "to the host" if labels.rows and labels.ids else "to the device"
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backends, "labels_go", labels_go_host)
+        patch.setattr(backends, "label_route", label_route_host)
         patch.setattr(backends, "checks_index", checks_index_host)
         patch.setattr(backends, "choose", choose_host)
         patch.setattr(cuda, "prepare", partial(cuda.prepare, gpu=Host()))

@@ -21,8 +21,8 @@ Y = torch.tensor([3, 1, 4, 1, 5, 0])
 def plan_behind(before, after, weights, partner):
     """A peer's plan, read back from its results. `weights` are its targets for ids 0 to B-1."""
     boxes = []
-    for own, mixed, lent in zip(before, after, before[partner], strict=True):
-        pasted = ((mixed == lent) & (own != lent)).all(0).nonzero()
+    for own, mixed, theirs in zip(before, after, before[partner], strict=True):
+        pasted = ((mixed == theirs) & (own != theirs)).all(0).nonzero()
         ends = torch.stack([pasted.min(0)[0], pasted.max(0)[0] + 1], 1) if len(pasted) else None
         boxes.append([[0, 0], [0, 0]] if ends is None else ends.tolist())
     return Plan(partner, weights.diagonal(), boxes)

@@ -62,7 +62,7 @@ def warm_up(wanted: str) -> None:
         _module("numba").warm_up()
 
 
-def labels_go(name: str, first: Spec, labels: Labels | None) -> str:
+def label_route(name: str, first: Spec, labels: Labels | None) -> str:
     """How labels reach the backend: "as they are", or checked "to the host" or "to the device"."""
     if labels is None:
         return "as they are"

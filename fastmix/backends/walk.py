@@ -27,7 +27,7 @@ class Walk(NamedTuple):
     period: int  # Cutting the walk at multiples of this costs the fewest extra reads.
 
 
-def of(plan: PlanData, second: bool, inplace: bool) -> Walk:
+def for_plan(plan: PlanData, second: bool, inplace: bool) -> Walk:
     """`second` says that partners come from a second batch, so that no sample is read twice."""
     if second or plan.cycles is None:
         return _in_place(plan.partner) if inplace and not second else pairs(plan.partner)

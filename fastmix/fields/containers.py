@@ -1,4 +1,4 @@
-"""Tuples, named tuples, lists and dicts, at any depth. No other module walks them."""
+"""Tuples, named tuples, lists and dicts, at any depth. Others take them apart through these."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -31,7 +31,7 @@ class Selection:
             raise ValueError("the mixer's fields= names every field; drop inputs= and labels=")
         letters = first_layout(options) or ""
         self._time_axis = -1 if set(letters) & set("DHW") else letters.find("T")  # If it is cut.
-        self._last: Any = None, None  # The last record's form, and what `of` found for it.
+        self._last: Any = None, None  # The last record's form, and what was found for it.
         name_of: dict[Any, Any] = dict(enumerate(names)) | {name: name for name in names}
         self._several = isinstance(inputs, tuple | list)
         self._inputs = tuple(name_of.get(k, k) for k in (inputs if self._several else [inputs]))
@@ -42,7 +42,7 @@ class Selection:
                 f"inputs and labels must name different fields, got {inputs!r} and {labels!r}"
             )
 
-    def of(self, record: Any) -> tuple["Selection", dict[Any, Any]]:
+    def for_record(self, record: Any) -> tuple["Selection", dict[Any, Any]]:
         """The selection for this sample or batch, and the rule of each of its fields.
 
         The rules come in the order that the mixer takes the fields. A field that is not named has
@@ -52,13 +52,13 @@ class Selection:
         form = keys, keys and tuple([type(record[key]) for key in keys])
         last_form, found = self._last
         if form != last_form:
-            found = self._of(record, keys)
+            found = self._find(record, keys)
             # What a list or dict of labels is depends on more than its type.
             if self._rules or self._labels is None or keys_of(record[self._labels]) is None:
                 self._last = form, found
         return found
 
-    def _of(self, record: Any, keys: Any) -> tuple["Selection", dict[Any, Any]]:
+    def _find(self, record: Any, keys: Any) -> tuple["Selection", dict[Any, Any]]:
         if self._rules is not None:
             return self, {key: self._rules[key] for key in matching_keys(self._rules, record, ())}
         if keys is None:
@@ -83,7 +83,7 @@ class Selection:
             return self, rules
         typed = [key for key in keys if key not in rules and _is_a(record[key], _DENSE_TYPES)]
         if typed:
-            return self._with_inputs(typed)._of(record, keys)
+            return self._with_inputs(typed)._find(record, keys)
         return self, rules | {key: None for key in keys if key not in rules}
 
     def _with_inputs(self, keys: list[Any]) -> "Selection":

@@ -55,7 +55,7 @@ class Collate:
         if not isinstance(samples, Sequence) or not samples:
             raise ValueError(f"expected a list of one or more samples, got {samples!r:.80}")
         mix, first = self._mix, samples[0]
-        selection, rules = self._selection.of(first)
+        selection, rules = self._selection.for_record(first)
         fields = columns(samples, keys_of(first) or ())
         leaves: list[_Leaf] = []
         structures = {key: _split(rule, fields[key], (key,), leaves) for key, rule in rules.items()}

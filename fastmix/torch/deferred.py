@@ -56,7 +56,7 @@ class DeferredBatch:
         record = self._record
         if self._drawn is None:
             return move(record)
-        selection, rules = self._selection.of(record)
+        selection, rules = self._selection.for_record(record)
         fields = {  # Objects are handled on the host.
             key: record[key] if rules[key] == "objects" else move(record[key])
             for key in keys_of(record) or ()

@@ -118,7 +118,7 @@ class Loader:
         upload = _Upload(self._device, self._streams, is_dali)
         by_default = getattr(self.loader, "collate_fn", None) is default_collate
         for record in batch if is_dali else [batch]:
-            selection, rules = self._selection.of(record)
+            selection, rules = self._selection.for_record(record)
             moved = dict.fromkeys(keys_of(record) or ())
             for key, rule in rules.items():
                 value = record[key]

@@ -15,7 +15,7 @@ from ...fields.inputs import Input
 from ...fields.labels import Labels, bad_id, bad_row
 from ...plan import PlanData, distinct_rows
 from . import gather_kernel, walk_kernel
-from .launch import Form, Launch
+from .launch import Launch, LaunchKey
 from .structs import IN_TABLE, INDEX, LABEL_TYPES, PER_CALL
 
 _NO_TARGETS = (0,) * 6
@@ -53,9 +53,9 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
     targets: _Targets | None = None
 
     @lru_cache(16)
-    def launch_for(thread: int, *form: Any) -> tuple[Launch, Callable[[int], None]]:
-        of_labels = (0, 0, False) if targets is None else targets.form
-        launch = kernel.configure(field, labels, Form._make(form + of_labels), gpu)
+    def launch_for(thread: int, *of_plan: Any) -> tuple[Launch, Callable[[int], None]]:
+        of_labels = (0, 0, False) if targets is None else targets.key
+        launch = kernel.configure(field, labels, LaunchKey._make(of_plan + of_labels), gpu)
         return launch, gpu.kernel(launch)
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
@@ -115,7 +115,7 @@ class _Targets:
         if width >= 2**30:
             raise ValueError(f"a sample's target must be under {2**30} long, got {width}")
         self._in_table = specs[0].kind is NUMPY and field.rows and field.ids
-        self.form = width, (1 + second) if self._in_table else 0, self._is_picked
+        self.key = width, (1 + second) if self._in_table else 0, self._is_picked
         self._ignore, self._second, self._address = field.ignore, second, like.kind.address
         self._types = [LABEL_TYPES[spec.dtype] for spec in specs]
         self._make_dense = [_densifier(spec, like) for spec in specs]

@@ -12,7 +12,7 @@ from ...plan import PlanData
 from ...views import STARTS, noise_table
 from .. import walk
 from ..geometry import Axis, axes_of
-from .launch import Form, Launch, ceil, common_args, lanes_log2, table_layout, target_args
+from .launch import Launch, LaunchKey, ceil, common_args, lanes_log2, table_layout, target_args
 from .structs import GATHER, MAX_NDIM, divisor
 
 THREADS = 128
@@ -44,10 +44,10 @@ def reads(field: Input) -> bool:
 
 def walker(field: Input) -> Callable[[PlanData], walk.Walk]:
     """Rows are taken in the walk's order, so that a sample's second read finds it in L2."""
-    return partial(walk.of, second=field.other is not None, inplace=False)
+    return partial(walk.for_plan, second=field.other is not None, inplace=False)
 
 
-def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Launch:
+def configure(field: Input, labels: Labels | None, key: LaunchKey, gpu: Any) -> Launch:
     *outer, y, x, inner = axes_of(field, field.order)
     pack = min(16 // max(ITEMSIZE[field.spec.dtype], ITEMSIZE[field.dtype]), 8)
     line, planes = x.size * inner.size, math.prod(axis.size for axis in outer)
@@ -58,13 +58,13 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
     lanes = lanes_log2(row_threads, THREADS)
     row_blocks = ceil(row_threads, 1 << lanes)
 
-    sections, args = table_layout(field, form, 0)
+    sections, args = table_layout(field, key, 0)
     size, is_picked = field.shape[0], field.spec.picked_from is not None
-    sections |= {"index": size * is_picked, "views": size * form.view_words}
+    sections |= {"index": size * is_picked, "views": size * key.view_words}
     args |= common_args(field, gpu) | _view_args(field, gpu)
     args |= {
         "source_rows": field.spec.picked_from or 0,
-        "picks_labels": form.picks_labels,
+        "picks_labels": key.picks_labels,
         "scale_step": field.constants is not None and len(field.constants) > 1,
         "outers": len(outer),
         "outer": [_packed(axis) for axis in [*outer[::-1], *[Axis()] * MAX_NDIM][:MAX_NDIM]],
@@ -77,12 +77,12 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
         "row_blocks": divisor(row_blocks),
         "lanes_log2": lanes,
         "whole_packs": line % pack == 0,
-        "view_words": form.view_words,
+        "view_words": key.view_words,
         "key_word": STARTS + len(field.cut),
         "cuts": len(field.cut),
     }
     if labels is not None:
-        args |= target_args(labels, form.width, THREADS, form.steps - 1)
+        args |= target_args(labels, key.width, THREADS, key.steps - 1)
     launch = Launch(args, sections, gpu.argument_bytes, GATHER)
     launch.starts = lambda: None
     launch.blocks = args.get("target_blocks", 0) + row_blocks * ceil(args["rows"], THREADS >> lanes)
@@ -92,7 +92,7 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
         OUT=result,
         NORMALIZE=int(field.constants is not None),
         ERASE=[None, "before", "after"].index(field.view.erase if field.view else None),
-        CUTS=int(form.boxes > 0),
+        CUTS=int(key.boxes > 0),
         INLINE_WORDS=launch.inline_words,
         THREADS=THREADS,
     )

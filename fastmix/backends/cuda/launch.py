@@ -11,7 +11,7 @@ from ...fields.labels import Labels
 from .structs import ARGS, INLINE_WORDS, MODES, divisor
 
 
-class Form(NamedTuple):
+class LaunchKey(NamedTuple):
     """What a launch depends on beyond the fields, and what may differ from call to call."""
 
     aligned: bool  # Both inputs' addresses are multiples of 16, as every new result's is.
@@ -93,22 +93,22 @@ def common_args(field: Input, gpu: Any) -> dict[str, Any]:
     }
 
 
-def table_layout(field: Input, form: Form, parts: int) -> tuple[dict[str, int], dict[str, Any]]:
+def table_layout(field: Input, key: LaunchKey, parts: int) -> tuple[dict[str, int], dict[str, Any]]:
     """The sections that every kernel's table has, and the members of `Args` that go with them."""
     size, box_words = field.spec.shape[0], 2 * len(field.cut)
     sections = {
-        "steps": form.steps,
+        "steps": key.steps,
         "starts": parts + 1,
-        "lam": form.lams,
-        "box": form.boxes * box_words,
-        "ids": form.id_batches * size,
+        "lam": key.lams,
+        "box": key.boxes * box_words,
+        "ids": key.id_batches * size,
     }
     return sections, {
-        "rows": form.steps - 1,
+        "rows": key.steps - 1,
         "parts": parts,
-        "lam_step": form.lams > 1,
-        "box_step": box_words * (form.boxes > 1),
-        "ids_step": size * (form.id_batches > 1),
+        "lam_step": key.lams > 1,
+        "box_step": box_words * (key.boxes > 1),
+        "ids_step": size * (key.id_batches > 1),
     }
 
 

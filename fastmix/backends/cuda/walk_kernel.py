@@ -15,7 +15,7 @@ from ...fields.inputs import Input
 from ...fields.labels import Labels
 from ...plan import PlanData
 from .. import walk
-from .launch import Form, Launch, ceil, common_args, lanes_log2, table_layout, target_args
+from .launch import Launch, LaunchKey, ceil, common_args, lanes_log2, table_layout, target_args
 from .structs import MAX_CUTS, MAX_NDIM, axis, divisor
 
 _LEAST_SHIFTED_PACKS = 16  # In a smaller sample most elements would be margin.
@@ -97,7 +97,7 @@ def needs_regrouping(field: Input) -> bool:
 
 def walker(field: Input) -> Callable[[PlanData], walk.Walk]:
     if not needs_regrouping(field):
-        return partial(walk.of, second=field.other is not None, inplace=field.inplace)
+        return partial(walk.for_plan, second=field.other is not None, inplace=field.inplace)
     size, pack = field.spec.shape[0], pack_size(field)
 
     def regrouped(plan: PlanData) -> walk.Walk:
@@ -108,20 +108,20 @@ def walker(field: Input) -> Callable[[PlanData], walk.Walk]:
     return regrouped
 
 
-def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Launch:
+def configure(field: Input, labels: Labels | None, key: LaunchKey, gpu: Any) -> Launch:
     args = common_args(field, gpu)
-    reader, channels = _choose_reader(args, field, form.aligned, form.boxes > 0)
-    tuning = tuning_for(reader, form.period, form.parts and form.steps // form.parts)
+    reader, channels = _choose_reader(args, field, key.aligned, key.boxes > 0)
+    tuning = tuning_for(reader, key.period, key.parts and key.steps // key.parts)
     columns = args["size"] - args["packs"] * (pack_size(field) - 1)
-    starts = partial(_starts, field, tuning, columns, form)
-    sections, table_args = table_layout(field, form, form.parts or len(starts()) - 1)
+    starts = partial(_starts, field, tuning, columns, key)
+    sections, table_args = table_layout(field, key, key.parts or len(starts()) - 1)
     args |= table_args
     blocks = _input_grid(args, field, tuning, columns, reader)
     if labels is not None:
-        args |= target_args(labels, form.width, tuning.threads, form.steps - 1)
+        args |= target_args(labels, key.width, tuning.threads, key.steps - 1)
     launch = Launch(args, sections, gpu.argument_bytes)
     launch.blocks, launch.starts = blocks + args.get("target_blocks", 0), starts
-    if launch.inline_words and not form.parts:
+    if launch.inline_words and not key.parts:
         launch.fill(0, starts(), 0, None, None, None, None)
     source, result = field.carriers
     launch.variant = Variant(
@@ -130,7 +130,7 @@ def configure(field: Input, labels: Labels | None, form: Form, gpu: Any) -> Laun
         READER=reader,
         CHANNELS=channels,
         NORMALIZE=int(field.constants is not None),
-        CUTS=int(form.boxes > 0),
+        CUTS=int(key.boxes > 0),
         INPLACE=int(field.inplace),
         INLINE_WORDS=launch.inline_words,
         THREADS=tuning.threads,
@@ -196,9 +196,9 @@ def _access(field: Input, aligned: bool, line: int) -> tuple[str, int, int]:
     return "Shifted" if dense else "Gathered", max((size - 2 * margin) // pack - 1, 0), margin
 
 
-def _starts(field: Input, tuning: Tuning, columns: int, form: Form) -> np.ndarray:
+def _starts(field: Input, tuning: Tuning, columns: int, key: LaunchKey) -> np.ndarray:
     """Cut the walk into parts: long ones read the least, but there must be enough threads."""
-    rows, period = form.steps - 1, form.period
+    rows, period = key.steps - 1, key.period
     run = min(tuning.run, rows * columns // tuning.least_threads)
     run = max(max(run + 1, tuning.ahead) // tuning.ahead * tuning.ahead - (period == 1), period)
     run -= run % period

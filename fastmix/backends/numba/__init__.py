@@ -53,7 +53,7 @@ def prepare(field: Input, labels: Labels | None) -> Callable[..., tuple[Array, A
         out = a if inplace else allocate()
         at_a = locate(spec, a)
         at_b = locate(other, b) if second else at_a
-        steps, starts, _ = walk.of(plan, second, inplace)
+        steps, starts, _ = walk.for_plan(plan, second, inplace)
         boxes = _NO_BOXES if plan.box is None else plan.box
         last = (
             plan.views.table
