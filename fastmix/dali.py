@@ -14,7 +14,7 @@ from .backends import availability
 from .compat.dali import has_checkpoints, python_operator
 from .draw import draw, seeding
 from .fields import labels as label_rule
-from .fields.batch import layouts_of
+from .fields.batch import layouts_of, paths_of
 from .fields.containers import Structure, flatten, flatten_like, unflatten
 from .fields.inputs import first_layout
 from .fields.leaves import walk_fields
@@ -108,9 +108,7 @@ class _Operator:
     def __init__(self, mix: Mixup, structure: Structure, named: list[Any], restored: bool) -> None:
         self._mix, self._structure, self._rules, self._restored = mix, structure, named, restored
         self._dense = [leaf for leaf, rule in enumerate(named) if rule in rules.DENSE]
-        self._paths = (
-            [path for path, _ in rules.each(mix.fields)] if mix.fields else [()] * len(named)
-        )
+        self._paths = paths_of(mix, len(named))
         self.first = named.index("input") if "input" in named else self._dense[0]
         may_pair = [
             leaf

@@ -296,6 +296,7 @@ def test_compose_on_an_image_and_a_mask_feeds_a_segmentation_model():
     images, masks = transform(tv_tensors.Image(X), tv_tensors.Mask(M))
     assert (type(images), type(masks)) == (tv_tensors.Image, tv_tensors.Mask)
     assert torch.equal(images[:, 0].long(), masks) and not torch.equal(masks, M)
+    assert cut()(X, tv_tensors.Mask(M), other=(X + 4, M + 4))[1].max() == 7  # Pseudo-labels.
     model = models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=4)
     F.cross_entropy(model(images)["out"], masks).backward()
     assert model.classifier.low_classifier.weight.grad.any()

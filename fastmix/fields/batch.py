@@ -38,40 +38,28 @@ class Batch:
         inplace: bool,
     ) -> None:
         self._options = options
-        self.paths = (
-            [()] * len(rules) if options.fields is None else [p for p, _ in each(options.fields)]
-        )
+        self.paths = paths_of(options, len(rules))
         self.rules = list(map(resolved, rules, specs))
         dense = [leaf for leaf, rule in enumerate(self.rules) if rule in DENSE]
         self.first = next((leaf for leaf in dense if self.rules[leaf] == "input"), dense[0])
         self.specs: list[Any] = list(specs)
         self.others: list[Any] = list(other_specs or [None] * len(specs))
         if index is not None:
-            rows = (*specs[self.first].shape, 0)[0]
-            for leaf, path in enumerate(self.paths):
-                name = name_of(path) if path else "an input" if leaf in dense else "labels"
-                for found in (self.specs, self.others):
-                    found[leaf] = found[leaf] and picked_spec(found[leaf], index, rows, name)
+            self._pick(index)
 
         needs_axes = cuts or "objects" in rules
         letters = layouts_of(options, self.paths, dense, self.first, self.specs, needs_axes)
-        if rules.count("inputs") > 1 or (
-            rules[0] == "inputs" and structure and structure[0] is list
-        ):
+        if rules[0] == "inputs" and structure is not None:
             self._check_inputs(structure, rules, letters[dense[0]])
         self.dense: dict[int, inputs.Input] = {}
         self.scales: dict[int, Fraction] = {}
         for leaf in sorted(dense, key=lambda leaf: leaf != self.first):
-            name = "inputs" if len(dense) == 1 else f"input {leaf}"
-            name = "it" if self.paths[leaf] else name
+            name = "it" if self.paths[leaf] else "inputs" if len(dense) == 1 else f"input {leaf}"
             has_boxes = cuts or (needs_axes and leaf == self.first)
             named(self.paths[leaf], self._add_dense, leaf, name, letters[leaf], has_boxes, inplace)
 
-        first = self.dense[self.first]
-        cell = 1 / min(self.scales.values())
-        if cell.denominator > 1 or any(
-            (scale * cell).denominator > 1 for scale in self.scales.values()
-        ):
+        first, cell = self.dense[self.first], 1 / min(self.scales.values())
+        if any((scale * cell).denominator > 1 for scale in self.scales.values()):
             raise ValueError(self._disagreement())
         self.frame = first.frame._replace(cell=int(cell))
         self.moving = _moving(options, first, cuts)
@@ -80,6 +68,14 @@ class Batch:
             for leaf, rule in enumerate(self.rules)
             if rule in ("labels", "blend") or isinstance(rule, int)
         }
+
+    def _pick(self, index: Spec) -> None:
+        """Make the specs those of the batch that the index picks."""
+        rows = (*self.specs[self.first].shape, 0)[0]
+        for leaf, path in enumerate(self.paths):
+            name = name_of(path) if path else "an input" if self.rules[leaf] in DENSE else "labels"
+            for specs in (self.specs, self.others):
+                specs[leaf] = specs[leaf] and picked_spec(specs[leaf], index, rows, name)
 
     def _add_dense(self, leaf: int, name: str, layout: Any, cuts: bool, inplace: bool) -> None:
         options, spec, is_first = self._options, self.specs[leaf], leaf == self.first
@@ -157,7 +153,8 @@ class Batch:
         specs, classes = self.specs[: rules.count("inputs")], self._options.num_classes
         y = self.specs[-1] if rules[-1] == "labels" else None
         first, container = specs[0], structure if y is None else structure[2][0]
-        if issubclass(container[0], list) and len({len(spec.shape) for spec in specs}) == 1:
+        is_list = container is not None and issubclass(container[0], list)
+        if is_list and len({len(spec.shape) for spec in specs}) == 1:
             are_batches = len(first.shape) == len(layout) if layout else len(first.shape) >= 4
             if y is not None:  # There is a label for each row, or for each array, or both.
                 by_row, by_array = (y.shape[:1] == n for n in (first.shape[:1], (len(specs),)))
@@ -177,6 +174,11 @@ class Batch:
                     f"input {index} is {spec.dtype} of shape {spec.shape}, like labels; "
                     "call mix(inputs, labels), or give each field its rule with fields="
                 )
+
+
+def paths_of(options: Options, leaves: int) -> list[tuple[Any, ...]]:
+    """Each leaf's path in `fields`; empty for those of the shorthand."""
+    return [()] * leaves if options.fields is None else [path for path, _ in each(options.fields)]
 
 
 def resolved(rule: Any, spec: Any) -> Any:

@@ -123,7 +123,9 @@ def field(
     if other is not None:
         _check_batch(other, f"other's {name}")
         mine, theirs = (f"{s.kind.name} {s.dtype} {s.shape} on {s.device}" for s in (spec, other))
-        if mine != theirs or spec.is_a("Mask") != other.is_a("Mask"):
+        if is_ids(other) and not is_ids(spec):
+            theirs = f"a Mask of {theirs}"
+        if mine != theirs:
             raise ValueError(f"other must be like {name}, {mine}, got {theirs}; convert or trim it")
     if inplace and (reason := _why_not_in_place(options, spec, other or spec)):
         raise ValueError(f"{name} cannot be mixed in place: {reason}; drop inplace=True")
