@@ -52,7 +52,7 @@ def mixup(images: Any, labels: Any = None, mix: Any = None) -> Any:
         )
     operator = _Operator(mix, structure, named, has_checkpoints(pipeline))
     header = operator.header(nodes, pipeline.exec_dynamic or not gpu, gpu)
-    callback = (on_gpu if gpu else on_cpu)(operator.mix, len(given))
+    callback = on_gpu(operator.mix, len(given)) if gpu else on_cpu(operator.mix, len(given) + 1)
     given = [node.gpu() if gpu else node for node in (*given, header)]
     outputs = python_operator(callback, given, len(mixed) + 2 * len(operator.pairs))
     if gpu:  # DALI waits for a consumer's stream before it reuses its own memory, but not CuPy's.
@@ -99,10 +99,10 @@ def _leaves(mix: Mixup, images: Any, labels: Any) -> tuple[list[Any], Structure,
 class _Operator:
     """What happens to each batch. Nothing is kept, so a batch that fails harms no other.
 
-    A GPU operator takes no CPU input, but can read a shape without waiting for the device. So what
-    the host knows of a batch travels with it as the shape of an empty tensor, the header: a 0, the
-    key of the draw, and each input's layout letters, closed by a 1. The key comes from one of
-    DALI's random operators, which its checkpoints restore.
+    What the host knows of a batch travels with it as a header: a 0, the key of the draw, and each
+    input's layout letters, closed by a 1. The key comes from one of DALI's random operators, which
+    its checkpoints restore. A GPU operator takes no CPU input, but can read a shape without waiting
+    for the device; so there the header is the shape of an empty tensor.
     """
 
     def __init__(self, mix: Mixup, structure: Structure, named: list[Any], restored: bool) -> None:
@@ -154,14 +154,15 @@ class _Operator:
         given = [fn.random.uniform(range=(0, 1), shape=[_KEY_WORDS], seed=seed)]
         given += [node.shape() for node in seen] + [node.property("layout") for node in seen]
         given += [node for node, _ in early]
-        (shape,) = python_operator(on_cpu(on_host, len(given)), given, 1)
-        return fn.zeros(shape=shape, dtype=types.UINT8)
+        (words,) = python_operator(on_cpu(on_host, len(given)), given, 1)
+        return fn.zeros(shape=words, dtype=types.UINT8) if gpu else words
 
     def mix(self, *batches: Array) -> list[Array]:
         """The first part of each field's result, and then the other two of each pair."""
         mix, header, arrays = self._mix, batches[-1], iter(batches)
         leaves = [None if rule == "keep" else next(arrays) for rule in self._rules]
-        key, letters = header[2 : 2 + _KEY_WORDS], bytes(header[2 + _KEY_WORDS :]).decode()
+        words = header[1:] if isinstance(header, list) else header[0].tolist()
+        key, letters = words[1 : 1 + _KEY_WORDS], bytes(words[1 + _KEY_WORDS :]).decode()
         rates = mix.stream.rates.read()
         if not self._restored:  # Without checkpoints, the key starts over when a run is resumed.
             key.append(rates.resumes)

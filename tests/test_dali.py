@@ -311,3 +311,21 @@ def test_a_consumer_on_its_own_stream_sees_no_reused_memory(folder):
     stream.synchronize()
     for batch in seen:
         assert_consistent(*batch)
+
+
+def test_a_header_travels_as_the_shape_of_an_empty_tensor(device):
+    """As it does in every GPU pipeline."""
+    from fastmix.arrays.dlpack import on_cpu, on_gpu
+    from fastmix.compat.dali import python_operator
+
+    words, seen = [0, *[2**30 + 7] * 4, *b"HWC", 1], []
+    wrap = on_cpu if device == "cpu" else on_gpu
+
+    @pipeline_def(**settings(device))
+    def define():
+        nodes = [fn.ones(shape=[2]), fn.zeros(shape=words, dtype=types.UINT8)]
+        callback = wrap(lambda x, shape: seen.append(shape) or [x.copy()], 1)
+        return python_operator(callback, [n if device == "cpu" else n.gpu() for n in nodes], 1)[0]
+
+    step(define())
+    assert seen[0] == [4, *words]

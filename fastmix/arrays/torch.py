@@ -66,8 +66,11 @@ class TorchKind(Kind):
         steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
         place = {"dtype": getattr(torch, dtype), "device": torch.device(device)}
         allocate = partial(torch.empty_strided, shape, steps, **place)
-        is_large = math.prod(shape) * ITEMSIZE[dtype] >= _HUGE_BYTES
-        if is_large and device == "cpu" and sys.platform == "linux":
+        size = math.prod(shape) * ITEMSIZE[dtype]
+        if size >= _HUGE_BYTES and device == "cpu" and sys.platform == "linux":
+            # glibc reuses memory for blocks smaller than one that it has seen freed. An aligned
+            # block, as torch asks for, counts as a little larger than itself, and so never is.
+            np.empty(size + 4 * mmap.PAGESIZE, np.uint8)
             return lambda: _with_huge_pages(allocate())
         return allocate
 
