@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 _HEADLINES = {
     "cpu": {
         "batches: crop, flip, cifar": "CIFAR-10: pick, crop, flip, normalise, mix",
-        "call: all views to 224, 256": "256 to 224: crop, flip, normalise, erase, mix",
+        "collate: all views to 224, 256": "256 to 224: stack, crop, flip, normalise, erase, mix",
         "call: float32, 224": "224, float32: mix",
         "collate: uint8, 224": "224, uint8: stack and mix",
     },
