@@ -131,7 +131,8 @@ def _chart(path: Path) -> None:
             ("eager or DALI", ("eager", "dali"), "o"),
             ("torch.compile", ("compiled",), "x"),
         ):
-            points = [(r[s][0], row) for row, r in enumerate(found) for s in sorts if s in r]
+            each = ([r[sort][0] for sort in sorts if sort in r] for r in found)
+            points = [(min(ratios), row) for row, ratios in enumerate(each) if ratios]
             plot.plot(*zip(*points, strict=True), style, label=label)
         plot.axvline(1, color="black", linewidth=1)
         plot.set_xscale("log")
