@@ -51,6 +51,8 @@ class Options:
             raise ValueError(
                 f"num_classes={classes} has no effect with fields=; make it the rule of the labels"
             )
+        if self.return_plan and isinstance(self.fields, dict) and "plan" in self.fields:
+            raise ValueError("return_plan=True needs the key 'plan', which a field has; rename it")
         if 1 in (classes, *named) and not self.multi_label:
             raise ValueError(
                 "num_classes=1 makes every target the same; use 2, or multi_label=True for one "

@@ -1,6 +1,7 @@
 """Check a batch, choose its backends, and keep that work for the next batch of the same form."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from .fields.keep import Keep
 from .fields.maximum import Maximum
 from .fields.objects import Objects
 from .options import Options
-from .plan import PlanData, blending_rows, fitted
+from .plan import PlanData, blending_rows, fitted, scaled
 from .steps import DenseStep, LabelStep, LoneLabelStep, MaskPairStep, NearestMaskStep
 
 Arrays = tuple[list[Any], list[Any]]  # The leaves of the batch, and of that which partners are in.
@@ -164,6 +165,10 @@ class Program:
                     values[leaf] = self._steps[leaf].checked(values[leaf], index, sizes)
                 except (ValueError, TypeError) as error:
                     raise leaves.renamed(self._paths[leaf], error) from None
+        if theirs is not own:
+            for leaf, step in enumerate(self._steps):
+                if isinstance(step, Objects):
+                    leaves.named(self._paths[leaf], step.check_alike, own[leaf], theirs[leaf])
         return own, theirs
 
     def check_rates(self, rates: Rates) -> None:
@@ -183,7 +188,10 @@ class Program:
                     "the plan was drawn with other crop, mirror or erase options than this mixer "
                     "has; use the mixer that drew it, or plan.paste for masks"
                 )
-        return fitted(plan, self.frame)
+        plan = fitted(plan, self.frame)
+        if self.frame.cell > 1:  # Refused now if it misses the grid, before any field is written.
+            scaled(plan, Fraction(1, self.frame.cell))
+        return plan
 
     def run(self, plan: PlanData, arrays: Arrays) -> Any:
         own, theirs = arrays

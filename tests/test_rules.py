@@ -468,3 +468,13 @@ def test_more_fields_that_must_be_named_and_double_mixing():
     with pytest.raises(ValueError, match="already mixes"):
         Loader(Batches((X, Y), Mixup(4), 2), Mixup(4))
     assert cut(layout="NT").draw((4, 100)).pair(Y[:, None])[2].shape == (4,)
+
+
+def test_a_refusal_of_a_later_field_writes_nothing_and_takes_no_step():
+    x, mix = X.clone(), cut(fields=("input", "input"))
+    with pytest.raises(ValueError, match="between its pixels"):
+        mix(x, X[..., :8, :8].clone(), plan=Plan([1, 2, 3, 0], box=[[0, 3]] * 2), inplace=True)
+    mix, other = cut(fields=("input", "objects")), (X, [objects([0, 0, 9, 9], labels=[1])] * 4)
+    with pytest.raises(ValueError, match="field 1: other's objects"):
+        mix(x, [objects([0, 0, 9, 9])] * 4, other=other, inplace=True)
+    assert torch.equal(x, X) and mix.state_dict()["step"] == 0

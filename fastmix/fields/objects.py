@@ -47,9 +47,11 @@ class Objects:
         sizes = np.broadcast_to(self._frame.source if sizes is None else sizes, (len(samples), 2))
         return _table(samples, sizes)
 
-    def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
+    def check_alike(self, own: Table, other: Table) -> None:
         if set(own.columns) != set(other.columns):
             raise ValueError(f"other's objects have {[*other.columns]}, not {[*own.columns]}")
+
+    def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
         size = len(plan)
         # A candidate is an object in a row: first each row's own, then its partner's.
         counts = np.stack([own.counts, other.counts[plan.partner]], axis=1).ravel()
