@@ -5,7 +5,7 @@ VENV ?= .venv
 READY := $(VENV)/.ready-$(CUDA)
 TORCH := $(if $(filter cuda12,$(CUDA)),torch<2.11,torch)
 
-.PHONY: setup demo test lint benchmark
+.PHONY: setup demo test lint benchmark simulate
 
 setup: $(READY)
 
@@ -30,3 +30,9 @@ lint: $(READY)
 
 benchmark: $(READY)
 	$(VENV)/bin/python -m benchmarks
+
+# Not part of `test`: a new compiler may bring instructions that the simulator lacks.
+simulate: $(READY)
+	FASTMIX_TEST_SIMULATE=1 OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 8 \
+		-k "host and build" tests/test_backends.py
+	$(VENV)/bin/python -m benchmarks.simulator

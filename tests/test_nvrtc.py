@@ -3,33 +3,13 @@
 import itertools
 import os
 import re
-import subprocess
 from functools import cache
-from pathlib import Path
 
 import pytest
-import triton
-from cuda.bindings import nvrtc
 
-from fastmix.backends.cuda import gather_kernel, source, structs, walk_kernel
+from benchmarks.simulator.compiler import compiled, disassembled
+from fastmix.backends.cuda import gather_kernel, structs, walk_kernel
 from fastmix.fields.inputs import BLENDED
-
-
-def compiled(variant, architecture):
-    """The compiler's report and the machine code."""
-    code = (source.FOLDER / f"{variant.kernel}.cu").read_bytes()
-    _, program = nvrtc.nvrtcCreateProgram(code, b"kernel.cu", 0, [], [])
-    flags = (*source.flags(variant), f"-arch={architecture}", "-ftz=true", "-Xptxas=-v")
-    if nvrtc.nvrtcVersion()[1:] >= (12, 9):
-        flags += ("--no-cache",)  # A cached result comes without the report.
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    cubin = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
-    nvrtc.nvrtcGetCUBIN(program, cubin)
-    nvrtc.nvrtcDestroyProgram(program)
-    return log.decode(), cubin
 
 
 def variants(dtype):
@@ -88,28 +68,21 @@ def builds():
 
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_compiles_without_spills(dtype):
-    logs = {build: compiled(*build)[0] for build in builds() if dtype == build[0].IN}
+    logs = {build: compiled(*build).report for build in builds() if dtype == build[0].IN}
     clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
     assert logs
     assert not [build for build, log in logs.items() if clean not in log or "warning" in log]
 
 
-def disassembled(variant, folder):
-    cubin = folder / "kernel.cubin"
-    cubin.write_bytes(compiled(variant, "sm_90")[1])
-    cuobjdump = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
-    return subprocess.check_output([cuobjdump, "-sass", cubin], text=True)
-
-
 @pytest.mark.parametrize("dtype", BLENDED)
-def test_accesses_are_16_bytes_wide(dtype, tmp_path):
-    code = disassembled(next(variants(dtype)), tmp_path)
+def test_accesses_are_16_bytes_wide(dtype):
+    code = disassembled(compiled(next(variants(dtype))).cubin)
     assert re.search(r"LDG\.E\.128", code)
     assert re.search(r"STG\.E\.128", code)
     assert not re.search(r"\b[FD]FMA\b", code)
 
 
-def test_the_gather_kernel_stores_16_bytes_and_fuses_nothing(tmp_path):
+def test_the_gather_kernel_stores_16_bytes_and_fuses_nothing():
     variant = gather_kernel.Variant("uint8", "bfloat16", 1, 1, "BOXES", 3968, gather_kernel.THREADS)
-    code = disassembled(variant, tmp_path)
+    code = disassembled(compiled(variant).cubin)
     assert re.search(r"STG\.E\.128", code) and not re.search(r"\b[FD]FMA\b", code)
