@@ -34,5 +34,5 @@ benchmark: $(READY)
 # Not part of `test`: a new compiler may bring instructions that the simulator lacks.
 simulate: $(READY)
 	FASTMIX_TEST_SIMULATE=1 OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 8 \
-		-k "host and build" tests/test_backends.py
+		-k "host and build" tests/test_backends.py tests/test_gather.py
 	$(VENV)/bin/python -m benchmarks.simulator

@@ -1,10 +1,14 @@
-// The kernel's argument. fastmix/backends/cuda/structs.py reads its layout from this file, so keep
-// to plain declarations: a type, then names, each with its array sizes.
+// The kernels' argument. fastmix/backends/cuda/structs.py reads its layout from this file, so keep
+// to plain declarations: a type, then names, each with its array size.
 #pragma once
 
-constexpr int MAX_NDIM = 6;
 constexpr int MAX_CUTS = 3;
-constexpr int MAX_LINES = 4;  // That a thread of kernels/gather.cu takes.
+constexpr int MAX_AXES = 12;      // Of a sample, once neighbours that can be are merged.
+constexpr int MAX_CHANNELS = 16;  // That one thread of gather.cu takes.
+
+// The entries of the targets that one thread makes. Those from ids wait for no loads.
+constexpr int ID_ENTRIES = 16;
+constexpr int ROW_ENTRIES = 4;
 
 // Division of 0 <= n < 2^31 by a constant, as a multiplication and a shift.
 struct Divisor {
@@ -12,21 +16,13 @@ struct Divisor {
   unsigned magic, shift;
 
   __device__ int divide(int n) const { return (__umulhi(n, magic) + n) >> shift; }
+  __device__ int remainder(int n) const { return n - divide(n) * value; }
 };
 
-// An axis of the result's sample, as it lies in memory.
-struct Axis {
-  Divisor stride, size;
-
-  __device__ int coordinate(int element) const {
-    int turns = stride.divide(element);
-    return turns - size.divide(turns) * size.value;
-  }
-};
-
-struct Labels {
+// Labels, or an index: numbers whose type is not compiled in.
+struct Numbers {
   const char* data;
-  long long type;  // A LabelType.
+  long long type;  // A NumberType.
 };
 
 // What the kernel leaves in host memory when it meets a bad label or index.
@@ -36,85 +32,99 @@ struct alignas(16) Fault {
   double value;
 };
 
-struct Args {
+// A part of the table; see fastmix/backends/cuda/table.py.
+struct Section {
+  int at, step;  // In words. The step is 0 if one row serves all samples.
+
+  __device__ int row(int n) const { return at + n * step; }
+};
+
+// What both kernels are told.
+struct Call {
   // These change with every call.
   char* out;
-  const char *a, *b;  // The batch, and the batch that partners come from.
+  const char *a, *b;          // The batch, and the batch that partners come from.
   const int* uploaded_table;  // If it does not fit in `inline_table`; then INLINE_WORDS is 0.
+  const char* mask;
+  Numbers device_index;  // Null if the index is in the table, or if there is none.
   char* targets;
   float* lam_out;
-  Labels labels[2];
+  Numbers labels[2];
 
-  // Inputs.
   long long stride_out, stride_in;  // From sample to sample, in bytes.
-  const float* constants;           // Scale and shift of each channel.
-  int size;                         // Elements in a sample; pixels for `ToPlanes`.
-  int packs, margin;                // See `mix_inputs`.
-  int ndim;                         // The axes below map a result element to its input offset.
-  Divisor sizes[MAX_NDIM];          // Fastest first.
-  int strides[MAX_NDIM];            // Of the input, in bytes.
+  Fault* fault;
+  int source_rows;  // That the index picks from; 0 without one.
+
+  // The table. It starts with the order of the rows.
+  Section order, starts, partner, lam, label_lam, box, shift, views, index, ids, other_ids;
+
+  // The targets, which the grid's first blocks make.
+  int mode, width, classes;
+  int has_ids;       // Which become one-hot rows.
+  int picks_labels;  // With the index. Else the host has picked them.
+  float keep, floor;
+  double ignore;  // NaN if no id is ignored.
+  int target_blocks, target_steps, target_lanes_log2;
+  Divisor target_chunks;
+};
+
+// An axis of the result's sample, as it lies in memory.
+struct Axis {
+  Divisor stride, size;
+
+  __device__ int coordinate(int element) const { return size.remainder(stride.divide(element)); }
+};
+
+// What mix.cu is told besides.
+struct Walk {
+  const float* constants;   // Scale and shift of each channel.
+  int size;                 // Elements in a sample; pixels for `ToPlanes`.
+  int packs, margin;        // See `mix_inputs`.
+  int ndim;                 // The axes below map a result element to its input offset.
+  Divisor sizes[MAX_AXES];  // Fastest first.
+  int strides[MAX_AXES];    // Of the input, in bytes.
   Axis channel;
   int cuts;
   Axis cut[MAX_CUTS];       // Fastest first.
   int cut_place[MAX_CUTS];  // Where each one's start and stop are in a box.
   Divisor line;             // Elements in one pass along the fastest cut axis.
-
-  // Targets.
-  int mode, width, classes;
-  int ids;
-  float keep, floor;
-  double ignore;  // NaN if no id is ignored.
-  double* fault;  // Host memory, for reporting a bad label.
-
-  // The grid: target blocks first, then input blocks.
-  int target_blocks, target_lanes_log2, target_items;
-  Divisor target_chunks;
   int lanes_log2, parts;
   Divisor group, part_blocks, planes;
   int blocks_per_plane;
-
-  // The table: the walk's steps, then the starts of its parts, lam, boxes and ids from the host.
-  int rows;  // Of a walk: its steps, less one.
-  int starts_at, lam_at, lam_step, box_at, box_step, ids_at, ids_step;
-  int inline_table[INLINE_WORDS ? INLINE_WORDS : 2];
-
-  __device__ int word(int index) const {
-    return INLINE_WORDS ? inline_table[index] : uploaded_table[index];
-  }
-  __device__ float lam(int sample) const { return __int_as_float(word(lam_at + sample * lam_step)); }
 };
 
 // An axis of a sample's view; see fastmix/backends/geometry.py.
 struct ViewAxis {
   Divisor size;
-  int source_size, stride, cut, mirror, noise_step, channel_step, mask_step;
+  Divisor period;  // Of reflected padding.
+  int source_size, stride, mirror, noise_step, mask_step;
 };
 
-// What kernels/gather.cu needs beyond `Args`.
+struct Channel {
+  float scale, shift, erased;
+  long long fill;  // The padding's bits.
+};
+
+// What gather.cu is told besides.
 struct Gather {
-  // These two change with every call. The index is null if the table has it, or none is used.
-  Labels index;
-  const char* mask;
-
-  long long mask_stride;           // From row to row, in bytes.
-  const unsigned long long* fill;  // The padding's bits: one value, or one a channel.
-  const float* erased;             // The same for erasing, or the table of noise.
-  int source_rows;                 // That the index picks from; 0 without one.
-  int picks_labels;                // Else the host has picked them.
-  int crops, reflects, is_noise;
-  int scale_step, fill_step, erased_step;  // From channel to channel: 1, or 0 if all are alike.
-  int outers;
-  ViewAxis outer[MAX_NDIM];  // Fastest first.
-  ViewAxis y, x, inner;
-  Divisor line_packs, y_step;  // A thread takes one pack of every `y_step`-th line.
-  int row_threads;
-  Divisor row_blocks;
-  int whole_packs;  // Lines are a multiple of a pack long, so that stores can be wide.
-
-  // Its table starts with the order of the rows, where a walk's has the steps.
-  int sources, partners_at, label_lam_at, label_lam_step, shifts, shift_at, shift_step;
-  int index_at, views_at, view_words, key_word;
+  const float* noise;
+  const Channel* channels;  // If they lie along one of `axes`.
+  Channel own_channels[MAX_CHANNELS];
+  long long safe_start, safe_bytes;  // A run that starts there in the input may be loaded wide.
+  long long mask_stride;             // From row to row, in bytes.
+  long long plane_bytes;             // From channel to channel, in a result that has planes.
+  ViewAxis axes[MAX_AXES];           // Fastest first, so the first is x, along a line.
+  ViewAxis channel;                  // That of a thread's own channels.
+  Divisor line_runs;
+  int row_runs, last_run_start;
+  int has_aligned_lines;  // In the result; see `stage`.
+  Divisor rows, group;
 };
 
-// A step holds ~i where a chain starts at sample i.
-__device__ inline int sample_of(int step) { return step < 0 ? ~step : step; }
+// GEOMETRY is `Walk` or `Gather`.
+struct Args : Call, GEOMETRY {
+  int inline_table[INLINE_WORDS ? INLINE_WORDS : 2];
+
+  __device__ int word(int at) const { return INLINE_WORDS ? inline_table[at] : uploaded_table[at]; }
+  __device__ float weight(int at) const { return __int_as_float(word(at)); }
+};

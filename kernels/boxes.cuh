@@ -11,7 +11,7 @@ struct Place {
   int across[MAX_CUTS - 1][2];  // The two lines' coordinates on the other cut axes.
 
   __device__ Place(const Args& args, int element) {
-    along = element - args.line.divide(element) * args.line.value;
+    along = args.line.remainder(element);
 #pragma unroll
     for (int axis = 1; axis < MAX_CUTS; axis++) {
       across[axis - 1][0] = args.cut[axis].coordinate(element);
@@ -26,7 +26,7 @@ struct Place {
 
   // Sets a bit of `inside` for each element in the box. False if the box is empty.
   __device__ bool in_box(const Args& args, int sample, unsigned& inside) const {
-    const int box = args.box_at + sample * args.box_step;
+    const int box = args.box.row(sample);
     const int stride = args.cut[0].stride.value;
     const int start = args.word(box + args.cut_place[0]) * stride - along;
     const int stop = args.word(box + args.cut_place[0] + 1) * stride - along;

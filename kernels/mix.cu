@@ -2,29 +2,24 @@
 //
 // The work is bound by memory, so each byte is read once and written once. A thread owns one
 // column, up to 16 bytes at the same place in every sample, and follows a part of the walk (see
-// fastmix/backends/walk.py): the partner of one row stays in registers as the own sample of the next. Where
-// the column lies in the input, its channels and its place among the boxes are worked out once.
+// fastmix/backends/walk.py): the partner of one row stays in registers as the own sample of the
+// next. Its place in the input and among the boxes, and its channels, are worked out once.
 //
-// Compile with --fmad=false, which keeps every result equal to the reference backend's.
+// The macros are those of `Variant` in fastmix/backends/cuda/walk_kernel.py. Compile with
+// --fmad=false, which keeps every result equal to the reference backend's.
 
-#ifndef IN  // The launch sets all of these.
-#define IN uint8
-#define OUT bfloat16
-#define READER Aligned
-#define CHANNELS 0  // For a reader that transposes.
-#define NORMALIZE 1
-#define CUTS 1
-#define INPLACE 0
-#define INLINE_WORDS 896
-#define THREADS 128
-#define AHEAD 4  // Samples that a thread has on their way at once.
-#endif
+#define GEOMETRY Walk
+constexpr int SOURCES = 2;
+constexpr bool PICKS = false;  // There is no index.
 
 #include "args.cuh"
 #include "boxes.cuh"
-#include "numbers.cuh"
+#include "packs.cuh"
 #include "readers.cuh"
 #include "targets.cuh"
+
+// A step holds ~i where a chain starts at sample i.
+__device__ inline int sample_of(int step) { return step < 0 ? ~step : step; }
 
 // What one step of the walk does to a column.
 struct Row {
@@ -59,7 +54,7 @@ struct Column {
   // A weight of 1 or 0 copies, and whatever a row does not use is not read.
   __device__ Row row(unsigned sample) const {
     constexpr unsigned ALL = (1u << V) - 1;
-    const float w = args.lam(sample);
+    const float w = args.weight(args.lam.row(sample));
     unsigned taken;
     if (!CUTS || !place.in_box(args, sample, taken)) {
       if (w != 1 && w != 0) {
@@ -93,7 +88,8 @@ struct Column {
       const Wide w = row.w, v = 1 - row.w;
       return convert(row, [&](int e) { return w * own.get(e) + v * partner.get(e); });
     }
-    const Read pasted = CUTS ? own.splice(partner, Reader::spread(row.flags)) : row.flags & 1 ? partner : own;
+    const Read whole = row.flags & 1 ? partner : own;
+    const Read pasted = CUTS ? own.splice(partner, Read::ones(Reader::spread(row.flags))) : whole;
     if constexpr (NORMALIZE) {
       convert(row, [&](int e) { return pasted.get(e); });
     } else {
@@ -103,7 +99,7 @@ struct Column {
 
   // Steps `begin` to `end`, both included.
   __device__ void walk(int begin, int end) const {
-    const bool alike = !(args.lam_step | args.box_step);  // One draw for the whole batch.
+    const bool alike = !(args.lam.step | args.box.step);  // One draw for the whole batch.
     const Row usual = row(0);
     if (alike && !usual.flags) return;
     Read own = {}, head = {};
@@ -156,7 +152,7 @@ __device__ inline void mix_inputs(const Args& args, int block) {
   const int part = (in_groups - group * args.part_blocks.value) * (THREADS >> args.lanes_log2) +
                    (threadIdx.x >> args.lanes_log2);
   if (part >= args.parts || in_plane >= args.blocks_per_plane) return;
-  const int begin = args.word(args.starts_at + part), end = args.word(args.starts_at + part + 1);
+  const int begin = args.word(args.starts.at + part), end = args.word(args.starts.at + part + 1);
 
   // The launch sees to it that all samples that one part writes are aligned alike.
   const char* out = args.out + sample_of(args.word(begin)) * args.stride_out;
@@ -178,7 +174,10 @@ constexpr int RESIDENT = AHEAD > 4 || IN::SIZE == 8
 extern "C" __global__ void __launch_bounds__(THREADS, (RESIDENT * 128 + THREADS - 1) / THREADS)
     mix(const __grid_constant__ Args args) {
   if (int(blockIdx.x) < args.target_blocks) {
-    mix_targets(args, blockIdx.x);
+    const Entries entries(args, blockIdx.x);
+    const int step = entries.step;  // It has a row unless the next one starts a chain.
+    if (step >= args.target_steps || args.word(step + 1) < 0) return;
+    mix_targets({args, sample_of(args.word(step)), step + 1}, entries);
   } else {
     mix_inputs(args, blockIdx.x - args.target_blocks);
   }

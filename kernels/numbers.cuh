@@ -2,11 +2,6 @@
 // No header is needed, so NVRTC alone compiles this.
 #pragma once
 
-template <int N>
-struct alignas(N % 2 ? 4 : N % 4 ? 8 : 16) Words {
-  unsigned at[N];
-};
-
 // Integers are converted by way of the mantissa of a float near 2^23: the conversion instructions
 // run at an eighth of the rate of an addition, which is slower than memory for 8-bit pixels.
 __constant__ unsigned TWO_TO_23 = 0x4B000000;  // As a literal it would cost a move for each use.
@@ -16,13 +11,14 @@ struct Integer {
   using Bits = Stored;
   using Wide = float;
   static constexpr int SIZE = sizeof(Stored);
+  static constexpr float BIAS = 8388608.f + (SIGNED ? 1 << (8 * SIZE - 1) : 0);
 
-  __device__ static float get(const unsigned* words, int e) {
+  __device__ static float biased(const unsigned* words, int e) {
     constexpr unsigned SIGNS = !SIGNED ? 0 : SIZE == 1 ? 0x80808080u : 0x80008000u;
-    constexpr float BIAS = 8388608.f + (SIGNED ? 1 << (8 * SIZE - 1) : 0);
     unsigned bytes = SIZE == 1 ? 0x7440 + e % 4 : 0x7410 + e % 2 * 0x22;
-    return __int_as_float(__byte_perm(words[e * SIZE / 4] ^ SIGNS, TWO_TO_23, bytes)) - BIAS;
+    return __int_as_float(__byte_perm(words[e * SIZE / 4] ^ SIGNS, TWO_TO_23, bytes));
   }
+  __device__ static float get(const unsigned* words, int e) { return biased(words, e) - BIAS; }
   __device__ static unsigned pack(const float* m) {
     auto round = [&](int e) { return __float_as_int(m[e] + 12582912.f); };
     if (SIZE == 2) return __byte_perm(round(0), round(1), 0x5410);
@@ -109,67 +105,5 @@ struct float64 {
 
   __device__ static double get(const unsigned* words, int e) {
     return __longlong_as_double(Bits(words[2 * e + 1]) << 32 | words[2 * e]);
-  }
-};
-
-// V elements of type T.
-template <class T, int V>
-struct Pack {
-  static constexpr int WORDS = (V * T::SIZE + 3) / 4;
-  Words<WORDS> words;
-
-  __device__ typename T::Wide get(int e) const { return T::get(words.at, e); }
-
-  __device__ typename T::Bits bits(int e) const {
-    if constexpr (T::SIZE == 8) return (unsigned long long)words.at[2 * e + 1] << 32 | words.at[2 * e];
-    else return words.at[e * T::SIZE / 4] >> (e * T::SIZE % 4 * 8);
-  }
-
-  // Into a pack of zeros.
-  __device__ void put_bits(int e, typename T::Bits bits) {
-    words.at[e * T::SIZE / 4] |= unsigned(bits) << (e * T::SIZE % 4 * 8);
-    if constexpr (T::SIZE == 8) words.at[2 * e + 1] = bits >> 32;
-  }
-
-  // Rounds `value(e)` for each element, to nearest even.
-  template <class Value>
-  __device__ static Pack of(Value value) {
-    Pack pack = {};
-    if constexpr (T::SIZE == 8) {
-#pragma unroll
-      for (int e = 0; e < V; e++) pack.put_bits(e, __double_as_longlong(value(e)));
-    } else {
-      constexpr int EACH = 4 / T::SIZE;
-#pragma unroll
-      for (int i = 0; i < WORDS; i++) {
-        float m[4] = {};
-#pragma unroll
-        for (int e = 0; e < EACH && e < V; e++) m[e] = value(i * EACH + e);
-        pack.words.at[i] = T::pack(m);
-      }
-    }
-    return pack;
-  }
-
-  // Element e from `other` where bit e of `mask` is set, bit for bit.
-  __device__ Pack splice(const Pack& other, unsigned mask) const {
-    Pack pack;
-#pragma unroll
-    for (int i = 0; i < WORDS; i++) {
-      unsigned bits = mask >> (4 * i / T::SIZE);
-      unsigned taken = T::SIZE == 1   ? ((bits & 15) * 0x204081 & 0x01010101) * 0xFF
-                       : T::SIZE == 2 ? ((bits & 3) * 0x8001 & 0x00010001) * 0xFFFF
-                                      : 0u - (bits & 1);
-      pack.words.at[i] = (words.at[i] & ~taken) | (other.words.at[i] & taken);
-    }
-    return pack;
-  }
-
-  __device__ void store(char* address) const {
-    if constexpr (V * T::SIZE < 4) {
-      *reinterpret_cast<typename T::Bits*>(address) = words.at[0];
-    } else {
-      *reinterpret_cast<Words<WORDS>*>(address) = words;
-    }
   }
 };

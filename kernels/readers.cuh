@@ -5,7 +5,7 @@
 #pragma once
 
 #include "args.cuh"
-#include "numbers.cuh"
+#include "packs.cuh"
 
 // What a reader says of itself, for one that leaves the elements in the result's order.
 template <class T, int V>

@@ -1,138 +1,137 @@
-// The targets. One-hot rows are made here, from ids, and never read from memory.
+// The targets, for both kernels. One-hot rows are made here, from ids, and never read from memory.
 #pragma once
 
 #include "args.cuh"
-#include "numbers.cuh"
-
-constexpr unsigned NOT_A_NUMBER = 0x7FC00000;
+#include "sources.cuh"
 
 enum Mode { BLEND, UNION, NEAREST, PICK_NEAREST, PICK_PAIR };
-enum LabelType { BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64, IN_TABLE };
+constexpr unsigned NOT_A_NUMBER = 0x7FC00000;
 
-template <class T>
-__device__ T label_at(const Labels& labels, long long index) {
-  return reinterpret_cast<const T*>(labels.data)[index];
-}
+// A thread's entries of the targets: ID_ENTRIES if there are ids, and else ROW_ENTRIES. A group of
+// lanes takes a chunk of the row that one step of the order has.
+struct Entries {
+  int step, first, lanes;
 
-template <class As>
-__device__ As read_label(const Labels& labels, long long index) {
-  if (labels.type == F32) return label_at<float>(labels, index);
-  switch (labels.type) {
-    case BOOL: return label_at<unsigned char>(labels, index) != 0;
-    case U8: return label_at<unsigned char>(labels, index);
-    case I8: return label_at<signed char>(labels, index);
-    case U16: return label_at<unsigned short>(labels, index);
-    case I16: return label_at<short>(labels, index);
-    case U32: return label_at<unsigned>(labels, index);
-    case I32: return label_at<int>(labels, index);
-    case U64: return label_at<unsigned long long>(labels, index);
-    case I64: return label_at<long long>(labels, index);
-    case F64: return label_at<double>(labels, index);
+  __device__ Entries(const Args& args, int block) : lanes(1 << args.target_lanes_log2) {
+    const int group = threadIdx.x >> args.target_lanes_log2, lane = threadIdx.x & (lanes - 1);
+    const int chunk_entries = lanes * (args.has_ids ? ID_ENTRIES : ROW_ENTRIES);
+    step = args.target_chunks.divide(block) * (THREADS >> args.target_lanes_log2) + group;
+    first = args.target_chunks.remainder(block) * chunk_entries + lane;
   }
-  const unsigned bits = label_at<unsigned short>(labels, index);
-  return labels.type == F16 ? float16::get(&bits, 0) : bfloat16::get(&bits, 0);
-}
+  __device__ int column(int e) const { return first + e * lanes; }
+};
 
 // Leaves a note for a later call, which raises. One store, so that the fields belong together.
 __device__ inline float report(const Args& args, int sample, double value) {
-  *reinterpret_cast<Fault*>(args.fault) = {sample + 1, args.ids ? args.classes : 0, value};
+  *args.fault = {sample + 1, args.has_ids ? args.classes : 0, value};
   return __int_as_float(NOT_A_NUMBER);
 }
 
-// One sample's smoothed row; NaN where its label is bad.
-struct LabelRow {
+// One source's label. `row` is where that is in the labels' array.
+struct Label {
   const Args& args;
-  const Labels& labels;
-  int sample, row, id = -1;
-  float on, off;
+  const bool is_partner;
+  const int sample, row;
 
-  __device__ LabelRow(const Args& args, int batch, int sample, int row)
-      : args(args), labels(args.labels[batch]), sample(sample), row(row), on(0), off(0) {
-    if (!args.ids) return;
-    double value;
-    if (labels.type == IN_TABLE) {  // Checked on the host, which puts -1 for an ignored id.
-      value = args.word(args.ids_at + batch * args.ids_step + sample);
-      if (value < 0) return;
-    } else {
-      value = read_label<double>(labels, row);
-    }
-    if (value == args.ignore) return;
-    if (value >= 0 && value < args.classes && value == int(value)) {
-      id = int(value), on = args.keep + args.floor, off = args.floor;
-    } else {
-      off = report(args, sample, value);
-    }
+  // Its one-hot row, smoothed. NaN, and false, if the id is bad.
+  __device__ bool from_id(const Entries& entries, float* values) const {
+    const Numbers& labels = args.labels[is_partner];
+    const bool is_in_table = labels.type == IN_TABLE;
+    const int at = (is_partner ? args.other_ids : args.ids).at + sample;
+    const double id = is_in_table ? args.word(at) : read_number<double>(labels, row);
+    // The host has checked the ids in the table, and put -1 for one that is ignored.
+    const bool is_ignored = is_in_table ? id < 0 : id == args.ignore;
+    const bool is_class = !is_ignored && id >= 0 && id < args.classes && id == int(id);
+    const float off = is_class ? args.floor : is_ignored ? 0 : report(args, sample, id);
+    const int distance = is_class ? int(id) - entries.first : -1;
+    const int on_entry = distance & (entries.lanes - 1) ? -1 : distance >> args.target_lanes_log2;
+#pragma unroll
+    for (int e = 0; e < ID_ENTRIES; e++) values[e] = e == on_entry ? args.keep + args.floor : off;
+    return is_class || is_ignored;
   }
 
-  __device__ float from_id(int c) const { return c == id ? on : off; }
-
-  __device__ float from_row(int c) const {
-    float value = read_label<float>(labels, (long long)row * args.width + c);
-    if (args.classes && labels.type < F16 && value != 0 && value != 1) {
-      value = report(args, sample, value);
+  // Its dense row, smoothed. A bad entry is NaN.
+  __device__ void from_row(const Entries& entries, float* values) const {
+    const Numbers& labels = args.labels[is_partner];
+#pragma unroll
+    for (int e = 0; e < ROW_ENTRIES; e++) {
+      const int column = min(entries.column(e), args.width - 1);
+      values[e] = read_number<float>(labels, (long long)row * args.width + column);
     }
-    return value * args.keep + args.floor;
+    const bool must_be_binary = args.classes && labels.type < F16;
+#pragma unroll
+    for (int e = 0; e < ROW_ENTRIES; e++) {
+      const bool is_bad = must_be_binary && values[e] != 0 && values[e] != 1;
+      values[e] = is_bad ? report(args, sample, values[e]) : values[e] * args.keep + args.floor;
+    }
   }
 };
 
-__device__ inline float combine(int mode, float w, float own, float partner) {
-  if (w == 1 || (mode == NEAREST && w >= 0.5f)) return own;
-  if (w == 0 || mode == NEAREST) return partner;
-  if (mode == UNION) return own > partner || own != own ? own : partner;
-  return w * own + (1 - w) * partner;
+// A bad index makes the row NaN, and so does a bad id of its own, whatever their weight.
+template <bool FROM_IDS>
+__device__ void combine_labels(const Sources& sources, const Entries& entries) {
+  constexpr int COUNT = FROM_IDS ? ID_ENTRIES : ROW_ENTRIES;
+  const Args& args = sources.args;
+  float targets[COUNT], values[COUNT], most = 0;
+  bool failed = false;
+#pragma unroll
+  for (int e = 0; e < COUNT; e++) targets[e] = -0.f;  // Adding it changes nothing.
+
+#pragma unroll 1
+  for (int k = 0; k < SOURCES; k++) {
+    const int sample = sources.sample(k);
+    const int row = PICKS && args.picks_labels ? picked(args, sample) : sample;
+    const Label label = {args, k > 0, sample, max(row, 0)};
+    failed |= row < 0;
+    if constexpr (FROM_IDS) failed |= !label.from_id(entries, values) && k == 0;
+    else label.from_row(entries, values);
+
+    const float w = sources.weight(args.label_lam, k);
+    if (w == 0) continue;
+    if (args.mode == BLEND) {
+#pragma unroll
+      for (int e = 0; e < COUNT; e++) targets[e] += w * values[e];
+    } else {
+#pragma unroll
+      for (int e = 0; e < COUNT; e++) {
+        const bool is_greater = targets[e] > values[e] || targets[e] != targets[e];
+        const bool stays = args.mode == NEAREST ? w <= most : most > 0 && is_greater;
+        if (!stays) targets[e] = values[e];
+      }
+    }
+    most = max(most, w);
+  }
+
+  float* out = reinterpret_cast<float*>(args.targets) + (long long)sources.row * args.width;
+#pragma unroll
+  for (int e = 0; e < COUNT; e++) {
+    if (entries.column(e) >= args.width) break;
+    out[entries.column(e)] = failed ? __int_as_float(NOT_A_NUMBER) : targets[e];
+  }
 }
 
-// A group of lanes writes one chunk of one step's row.
-struct TargetChunk {
-  const int lanes, chunk, step;
-
-  __device__ TargetChunk(const Args& args, int block)
-      : lanes(1 << args.target_lanes_log2),
-        chunk(block - args.target_chunks.divide(block) * args.target_chunks.value),
-        step(args.target_chunks.divide(block) * (blockDim.x >> args.target_lanes_log2) +
-             (threadIdx.x >> args.target_lanes_log2)) {}
-
-  // The thread takes every `lanes`-th entry from `first` to `stop`.
-  __device__ int first(const Args& args) const {
-    return chunk * lanes * args.target_items + (threadIdx.x & (lanes - 1));
-  }
-  __device__ int stop(const Args& args, int first) const {
-    return first + min(lanes * args.target_items, args.width - first);
-  }
-};
-
-// For the pairs of a walk. kernels/sources.cuh has the same for any plan.
-__device__ inline void mix_targets(const Args& args, int block) {
-  const TargetChunk chunk(args, block);
-  const int lanes = chunk.lanes, k = chunk.step;
-  if (k >= args.rows || args.word(k + 1) < 0) return;
-  const int i = sample_of(args.word(k)), j = args.word(k + 1);
-  const float w = args.lam(i);
-  const LabelRow own(args, 0, i, i), partner(args, 1, j, j);
-  const int first = chunk.first(args), stop = chunk.stop(args, first);
-  const long long row = (long long)i * args.width;
-
-  if (args.mode >= PICK_NEAREST) {  // The width is in bytes.
-    const bool mine = args.mode == PICK_NEAREST && w >= 0.5f;
-    const char* from = args.labels[!mine].data + (long long)(mine ? i : j) * args.width;
-    for (int c = first; c < stop; c += lanes) args.targets[row + c] = from[c];
-    if (args.mode == PICK_PAIR && first == 0) args.lam_out[i] = w;
-    return;
-  }
-  float* out = reinterpret_cast<float*>(args.targets) + row;
-  if (args.ids) {
-    // A row has three values at most. A bad id of its own makes it NaN whatever its weight.
-    auto value = [&](int c) {
-      return own.off != own.off ? own.off : combine(args.mode, w, own.from_id(c), partner.from_id(c));
-    };
-    const float mine = value(own.id), theirs = value(partner.id), neither = value(-2);
-    for (int c = first; c < stop; c += lanes) {
-      out[c] = c == own.id ? mine : c == partner.id ? theirs : neither;
-    }
-  } else {
+// The partner's label or the heaviest source's, as it is. Entries are bytes, and there is no index.
+__device__ inline void copy_label(const Sources& sources, const Entries& entries) {
+  const Args& args = sources.args;
+  auto weight = [&](int k) { return sources.weight(args.label_lam, k); };
+  int chosen = args.mode == PICK_PAIR ? 1 : 0;
 #pragma unroll 1
-    for (int c = first; c < stop; c += lanes) {
-      out[c] = combine(args.mode, w, own.from_row(c), partner.from_row(c));
-    }
+  for (int k = 1; k < SOURCES; k++) {
+    if (weight(k) > weight(chosen)) chosen = k;
   }
+  const char* from = args.labels[chosen > 0].data + (long long)sources.sample(chosen) * args.width;
+  char* to = args.targets + (long long)sources.row * args.width;
+#pragma unroll 1
+  for (int e = 0; e < ROW_ENTRIES && entries.column(e) < args.width; e++) {
+    to[entries.column(e)] = from[entries.column(e)];
+  }
+  if (args.mode == PICK_PAIR && entries.first == 0) args.lam_out[sources.row] = weight(0);
+}
+
+__device__ inline void mix_targets(const Sources& sources, const Entries& entries) {
+  const Args& args = sources.args;
+  if (args.mode >= PICK_NEAREST) return copy_label(sources, entries);
+  if (entries.first >= args.width) return;
+  if (args.has_ids) combine_labels<true>(sources, entries);
+  else combine_labels<false>(sources, entries);
 }

@@ -1,257 +1,191 @@
-// A thread's share of a row, and how it reads a sample's view: crop, mirror, shift and erasing.
-// fastmix/views.py has the table's columns and the noise's constants.
+// How a run sees one sample: shifted, cropped, mirrored, padded and erased.
+// fastmix/views.py has the columns of a view's row in the table, and the noise's constants.
 #pragma once
 
 #include "args.cuh"
-#include "numbers.cuh"
+#include "loads.cuh"
+#include "runs.cuh"
 
-constexpr int MIRRORED = 0, STARTS = 1, NOISE_BITS = 12;
-constexpr int WIDEST = IN::SIZE > OUT::SIZE ? IN::SIZE : OUT::SIZE;
-constexpr int V = WIDEST == 1 ? 8 : 16 / WIDEST;
+constexpr int MIRRORED = 0, STARTS = 1, NOISE_KEY = STARTS + CUTS, ERASED = NOISE_KEY + 1;
+constexpr int NOISE_BITS = 12;
 
-// A bit for each element of a strip: element e of line l has bit `l * V + e`.
-using Bits = unsigned;
-constexpr Bits ONE_LINE = (1u << V) - 1;
-static_assert(MAX_LINES * V <= 32);
+using Pixels = Stored<IN, IN_LAYOUT == INTERLEAVED>;
 
-__device__ inline Bits of_line(Bits bits, int l) { return bits >> l * V & ONE_LINE; }
-
-// The same V neighbouring elements of up to MAX_LINES lines, in one plane of one row.
-struct Strip {
-  const Gather& gather;
+struct View {
   const Args& args;
-  const int plane, top, first, count;  // The last two are in the line.
+  const int at;  // The place of the sample's view in the table.
+  Run run;       // In the view's own coordinates, which differ from the row's in a mosaic.
 
-  __device__ Strip(const Gather& gather, const Args& args, int plane, int top, int first)
-      : gather(gather), args(args), plane(plane), top(top), first(first),
-        count(min(gather.x.size.value * gather.inner.size.value - first, V)) {}
+  __device__ View(const Args& args, const Run& run, int sample)
+      : args(args), at(args.views.row(sample)), run(run) {}
 
-  __device__ int y(int l) const { return top + l * gather.y_step.value; }
-  // The last pack of a line repeats its last element.
-  __device__ int x(int e) const { return gather.inner.size.divide(first + min(e, count - 1)); }
-  __device__ int inner(int e) const {
-    return first + min(e, count - 1) - x(e) * gather.inner.size.value;
-  }
-
-  // Calls `visit(axis, coordinate)` for the axes that tell the plane.
-  template <class Visit>
-  __device__ void outer(Visit visit) const {
-#pragma unroll 1
-    for (int n = 0, rest = plane; n < gather.outers; n++) {
-      const ViewAxis& axis = gather.outer[n];
-      const int turns = axis.size.divide(rest);
-      visit(axis, rest - turns * axis.size.value);
-      rest = turns;
+  // `shift` is its place in the table.
+  __device__ void move(int shift) {
+#pragma unroll
+    for (int axis = 0; axis < AXES; axis++) {
+      if (cut_of(axis) >= 0) run.at[axis] -= args.word(shift + cut_of(axis));
     }
   }
 
-  __device__ int plane_channel() const {
-    int channel = 0;
-    outer([&](const ViewAxis& axis, int at) { channel += at * axis.channel_step; });
-    return channel;
+  __device__ bool is_mirrored(int axis) const {
+    return MIRRORS >> axis & 1 && args.word(at + MIRRORED) & args.axes[axis].mirror;
   }
-  __device__ int channel(int plane_channel, int e) const {
-    return plane_channel + x(e) * gather.x.channel_step + inner(e) * gather.inner.channel_step;
+  __device__ bool swaps_channels() const {
+    return MIRRORS_CHANNELS && args.word(at + MIRRORED) & args.channel.mirror;
   }
 
-  // `shift` is the place of a source's shift in the table, or -1.
-  __device__ int moved(int shift, const ViewAxis& axis) const {
-    return REGION == BOXES && shift >= 0 && axis.cut >= 0 ? args.word(shift + axis.cut) : 0;
+  // Of the run's first pixel in the sample. In the padding it is beyond the sample's ends.
+  __device__ int position(int axis) const {
+    const bool is_cropped = CROP != UNCROPPED && cut_of(axis) >= 0;
+    const int start = is_cropped ? args.word(at + STARTS + cut_of(axis)) : 0;
+    const int last = args.axes[axis].size.value - 1;
+    return start + (is_mirrored(axis) ? last - run.at[axis] : run.at[axis]);
   }
 
-  // The elements with x from `left` to `right`, and y from `high` to `low`.
-  __device__ Bits within(int left, int right, int high, int low) const {
-    const int step = gather.inner.size.value;
-    const Bits line = (1u << min(max(right * step - first, 0), count)) -
-                      (1u << min(max(left * step - first, 0), count));
+  __device__ Bits erased() const {
     Bits found = 0;
 #pragma unroll
-    for (int l = 0; l < MAX_LINES; l++) found |= y(l) >= high && y(l) < low ? line << l * V : 0;
+    for (int n = 0; n < ERASED_BOXES; n++) found |= run.in_box(args, at + ERASED + 2 * CUTS * n);
     return found;
   }
-  __device__ Bits all() const { return within(0, gather.x.size.value, 0, gather.y.size.value); }
 
-  // `box` is the place of its ranges in the table. It spans the whole of an axis that is not cut.
-  __device__ Bits in_box(int box, int shift) const {
-    auto edge = [&](const ViewAxis& axis, int end) {
-      if (axis.cut < 0) return end * axis.size.value;
-      return min(max(args.word(box + 2 * axis.cut + end) + moved(shift, axis), 0), axis.size.value);
-    };
-    bool in_plane = true;
-    outer([&](const ViewAxis& axis, int at) { in_plane &= at >= edge(axis, 0) && at < edge(axis, 1); });
-    if (!in_plane) return 0;
-    return within(edge(gather.x, 0), edge(gather.x, 1), edge(gather.y, 0), edge(gather.y, 1));
+  // Overwrites some `pixels` of channel c.
+  __device__ void erase(Bits pixels, int c, Plane& values) const {
+    if (!pixels) return;
+#pragma unroll
+    for (int p = 0; p < PIXELS; p++) {
+      if (pixels >> p & 1) values[p] = NOISE ? noise(p, c) : run.channel(args, p, c).erased;
+    }
+  }
+
+  __device__ float noise(unsigned p, unsigned c) const {
+    unsigned place = args.word(at + NOISE_KEY);
+#pragma unroll
+    for (int n = 0; n < AXES; n++) place += unsigned(run.at[n]) * args.axes[n].noise_step;
+    place += c * args.channel.noise_step + p * args.axes[0].noise_step;
+    const unsigned hashed = place * 0x9E3779B1u;
+    return args.noise[(hashed ^ hashed >> 15) * 0x85EBCA77u >> (32 - NOISE_BITS)];
   }
 };
 
-template <class T>
-struct Lines {
-  Pack<T, V> at[MAX_LINES];
-};
-
-// The lines that have any `wanted` element. Line l starts `starts[l]` bytes after `plane`, and its
-// elements lie at `offsets` from there: side by side, if `is_run`.
-template <class T>
-__device__ Lines<T> load(const char* plane, const int* starts, const int* offsets, bool is_run, Bits wanted) {
-  unsigned skew = reinterpret_cast<unsigned long long>(plane) + offsets[0] + starts[0];
-#pragma unroll
-  for (int l = 1; l < MAX_LINES; l++) skew |= of_line(wanted, l) ? starts[l] - starts[0] : 0;
-  Lines<T> lines = {};
-  if (V * T::SIZE >= 4 && is_run && skew % alignof(Pack<T, V>) == 0) {
-#pragma unroll
-    for (int l = 0; l < MAX_LINES; l++) {
-      if (of_line(wanted, l)) lines.at[l] = *reinterpret_cast<const Pack<T, V>*>(plane + starts[l] + offsets[0]);
-    }
-    return lines;
+// Folds a position in reflected padding back into the sample. `direction` turns with it.
+__device__ inline void fold(const ViewAxis& axis, int& position, int& direction) {
+  if (position < 0) direction = -direction;
+  position = axis.period.remainder(abs(position));
+  if (position >= axis.source_size) {
+    position = axis.period.value - position;
+    direction = -direction;
   }
-  typename T::Bits bits[MAX_LINES][V] = {};  // All loads go out before the first is used.
-#pragma unroll
-  for (int l = 0; l < MAX_LINES; l++) {
-    if (!of_line(wanted, l)) continue;
-#pragma unroll
-    for (int e = 0; e < V; e++) {
-      bits[l][e] = *reinterpret_cast<const typename T::Bits*>(plane + starts[l] + offsets[e]);
-    }
-  }
-#pragma unroll
-  for (int n = 0; n < MAX_LINES * V; n++) lines.at[n / V].put_bits(n % V, bits[n / V][n % V]);
-  return lines;
 }
 
-// The strip's part of a row's mask, which has the cut axes only.
-template <class T>
-__device__ Lines<T> load_mask(const Strip& strip, int row, Bits wanted) {
-  const Gather& gather = strip.gather;
-  const char* plane = gather.mask + row * gather.mask_stride;
-  strip.outer([&](const ViewAxis& axis, int at) { plane += (long long)at * axis.mask_step * T::SIZE; });
-  int starts[MAX_LINES], offsets[V];
+// The part of a run that is one straight piece of a sample's line, on its way from memory. A run
+// has several pieces only where reflected padding turns.
+struct Piece {
+  static constexpr int LOADS = IN_LAYOUT == INTERLEAVED ? 1 : CHANNELS;
+  static_assert(IN_LAYOUT != PLANAR || LOADS == 1 || PIXELS * IN::SIZE % 4 == 0, "whole words");
+  Load<IN, ELEMENTS / LOADS, LOAD_BYTES> loads[LOADS];
+  Address start;  // Of the first pixel; of the last one, if the run goes backwards.
+  bool goes_backwards, is_wide;
+  Bits inside;  // The pixels that it has. The others hold whatever lies beside them in memory.
+
+  // Issues the loads for the piece that has pixel p, unless none of it is `wanted`. The line starts
+  // `offset` bytes into the batch.
+  __device__ void fetch(const View& view, Address batch, long long offset, Bits wanted, int p) {
+    const Args& args = view.args;
+    const ViewAxis& x = args.axes[0];
+    int position = view.position(0), direction = view.is_mirrored(0) ? -1 : 1;
+    if (CROP == REFLECTED && cut_of(0) >= 0) {
+      position += p * direction;
+      fold(x, position, direction);
+      position -= p * direction;
+    }
+    goes_backwards = direction < 0;
+    inside = wanted;
+    if (CROP >= PADDED && cut_of(0) >= 0) {
+      const int enters = goes_backwards ? position + 1 - x.source_size : -position;
+      inside &= between(enters, enters + x.source_size);
+    }
+    offset += (long long)(goes_backwards ? position - (PIXELS - 1) : position) * x.stride;
+    start = batch + offset;
+    is_wide = IN_LAYOUT != STRIDED && Address(offset - args.safe_start) < Address(args.safe_bytes);
+    if (!is_wide || !inside) return;
 #pragma unroll
-  for (int l = 0; l < MAX_LINES; l++) {
-    starts[l] = min(strip.y(l), gather.y.size.value - 1) * gather.y.mask_step * T::SIZE;
+    for (int n = 0; n < LOADS; n++) loads[n].fetch(start + n * args.channel.stride);
   }
+
+  __device__ Pixels settle(const Args& args) const {
+    if constexpr (IN_LAYOUT == STRIDED) return one_by_one(args);
+    else return is_wide ? in_words(args) : one_by_one(args);
+  }
+
+  __device__ Pixels in_words(const Args& args) const {
+    Pixels pixels;
 #pragma unroll
-  for (int e = 0; e < V; e++) offsets[e] = strip.x(e) * gather.x.mask_step * T::SIZE;
-  const bool is_run = gather.x.mask_step == 1 && gather.inner.size.value == 1 && strip.count == V;
-  return load<T>(plane, starts, offsets, is_run, wanted);
-}
+    for (int n = 0; n < LOADS; n++) {
+      const auto part = loads[n].settle(start + n * args.channel.stride);
+#pragma unroll
+      for (int i = 0; i < part.WORDS; i++) pixels.pack.words.at[n * part.WORDS + i] = part.words.at[i];
+    }
+    if (!goes_backwards) return pixels;
+    return Pixels::taken(pixels.pack, [](int p, int c) { return Pixels::place(PIXELS - 1 - p, c); });
+  }
 
-// From a coordinate on one axis of a row to the position in a sample.
-struct Mapping {
-  int first, direction;
-
-  __device__ int unfolded(int coordinate) const { return first + direction * coordinate; }
-
-  // -1 in padding.
-  __device__ int position(const Gather& gather, const ViewAxis& axis, int coordinate) const {
-    const int position = unfolded(coordinate);
-    if (unsigned(position) < unsigned(axis.source_size)) return position;
-    if (!gather.reflects) return -1;
-    const int period = max(2 * axis.source_size - 2, 1), folded = max(position, -position) % period;
-    return min(folded, period - folded);
+  // For any strides; and at the two ends of the batch, where a wide load would leave its memory.
+  __device__ Pixels one_by_one(const Args& args) const {
+    const Bits loaded = inside & between(0, args.axes[0].size.value);
+    Pixels pixels = {};
+#pragma unroll(IN_LAYOUT == STRIDED ? ELEMENTS : 1)
+    for (int e = ELEMENTS - 1; e >= 0; e--) {
+      const int p = Pixels::pixel_at(e), c = Pixels::channel_at(e);
+      const long long steps = goes_backwards ? PIXELS - 1 - p : p;
+      const Address address = start + steps * args.axes[0].stride + c * args.channel.stride;
+      pixels.pack.push_front(loaded >> p & 1 ? *global<IN::Bits>(address) : 0);
+    }
+    return pixels;
   }
 };
 
-// One sample's view, moved by a shift, as a strip sees it.
-struct View {
-  const Strip& strip;
-  const int at, shift;  // The places in the table of its row of `Views.table`, and of its shift.
+// Reads the `wanted` pixels of a view. It takes two calls, so that several can be on their way.
+struct Reader {
+  Bits wanted;
+  Address batch;
+  long long line;  // Its offset in the batch.
+  Piece piece;
 
-  __device__ View(const Strip& strip, int sample, int shift)
-      : strip(strip), at(strip.gather.views_at + sample * strip.gather.view_words), shift(shift) {}
-
-  __device__ Mapping mapping(const ViewAxis& axis) const {
-    const Args& args = strip.args;
-    const int start = strip.gather.crops && axis.cut >= 0 ? args.word(at + STARTS + axis.cut) : 0;
-    if (axis.mirror && args.word(at + MIRRORED) & axis.mirror) {
-      return {start + axis.size.value - 1 + strip.moved(shift, axis), -1};
+  // The sample starts `offset` bytes into the batch.
+  __device__ void fetch(const View& view, const char* data, long long offset) {
+    batch = address_of(data);
+    line = offset;
+    bool is_padding = false;
+#pragma unroll
+    for (int n = 1; n < AXES; n++) {
+      const ViewAxis& axis = view.args.axes[n];
+      int position = view.position(n), direction = 1;
+      if (CROP == REFLECTED && cut_of(n) >= 0) fold(axis, position, direction);
+      const bool is_outside = unsigned(position) >= unsigned(axis.source_size);
+      is_padding |= CROP == PADDED && cut_of(n) >= 0 && is_outside;
+      line += (long long)position * axis.stride;
     }
-    return {start - strip.moved(shift, axis), 1};
+    piece.fetch(view, batch, line, is_padding ? 0 : wanted, 0);
   }
 
-  // Cropped and mirrored. Padding's address is clamped into the sample, so a load needs no test.
-  __device__ Lines<IN> read(const char* plane, Bits wanted) const {
-    const Gather& gather = strip.gather;
-    bool in_sample = true;
-    strip.outer([&](const ViewAxis& axis, int coordinate) {
-      const int position = mapping(axis).position(gather, axis, coordinate);
-      in_sample &= position >= 0;
-      plane += max(position, 0) * axis.stride;
-    });
-
-    int starts[MAX_LINES], offsets[V];
-    Bits present = ONE_LINE, real = 0;
-    const Mapping along_x = mapping(gather.x), along_y = mapping(gather.y);
-    const int left = along_x.unfolded(strip.x(0)), right = along_x.unfolded(strip.x(V - 1));
-    const bool is_inside = unsigned(left) < unsigned(gather.x.source_size) &&
-                           unsigned(right) < unsigned(gather.x.source_size) && strip.count == V;
-    const int step = gather.inner.size.value == 1 ? along_x.direction * gather.x.stride : gather.inner.stride;
-    const bool is_even = is_inside && step * gather.inner.size.value == along_x.direction * gather.x.stride;
-    if (is_even) {  // The usual case.
-      const int start = left * gather.x.stride + strip.inner(0) * gather.inner.stride;
-#pragma unroll
-      for (int e = 0; e < V; e++) offsets[e] = start + e * step;
-    } else {
-#pragma unroll
-      for (int e = 0; e < V; e++) {
-        const int position = along_x.position(gather, gather.x, strip.x(e));
-        present &= ~(unsigned(position < 0) << e);
-        offsets[e] = max(position, 0) * gather.x.stride + strip.inner(e) * gather.inner.stride;
-      }
+  __device__ Pixels settle(const View& view) {
+    const Args& args = view.args;
+    Pixels pixels = piece.settle(args);
+    Bits missing = wanted & ~piece.inside;
+    if (CROP == PADDED && missing) {
+      Pixels fill = {};
+      each_element([&](int p, int c) {
+        fill.pack.put_bits(Pixels::place(p, c), view.run.channel(args, p, c).fill);
+      });
+      pixels.paste(fill, missing);
     }
-#pragma unroll
-    for (int l = 0; l < MAX_LINES; l++) {
-      const int position = along_y.position(gather, gather.y, min(strip.y(l), gather.y.size.value - 1));
-      real |= in_sample && position >= 0 ? present << l * V : 0;
-      starts[l] = max(position, 0) * gather.y.stride;
+    while (CROP == REFLECTED && missing) {
+      piece.fetch(view, batch, line, missing, 31 - __clz(missing));
+      pixels.paste(piece.settle(args), piece.inside);
+      missing &= ~piece.inside;
     }
-    Lines<IN> lines = load<IN>(plane, starts, offsets, is_even && step == IN::SIZE, wanted & real);
-    if (wanted & ~real) pad(lines, ~real);
-    return lines;
-  }
-
-  __device__ void pad(Lines<IN>& lines, Bits padding) const {
-    const Gather& gather = strip.gather;
-    const int channel = strip.plane_channel();
-    Pack<IN, V> fill = {};
-#pragma unroll
-    for (int e = 0; e < V; e++) fill.put_bits(e, gather.fill[strip.channel(channel, e) * gather.fill_step]);
-#pragma unroll
-    for (int l = 0; l < MAX_LINES; l++) lines.at[l] = lines.at[l].splice(fill, of_line(padding, l));
-  }
-};
-
-__device__ inline int noise_index(unsigned place) {
-  const unsigned hashed = place * 0x9E3779B1u;
-  return (hashed ^ hashed >> 15) * 0x85EBCA77u >> (32 - NOISE_BITS);
-}
-
-// Overwrites the elements in a view's erased box.
-struct Eraser {
-  const Strip& strip;
-  Bits erased = 0;
-  unsigned place = 0;  // Of the plane's first element among the noise; or its channel.
-
-  __device__ Eraser(const View& view, bool erases) : strip(view.strip) {
-    const Gather& gather = strip.gather;
-    if (erases) erased = strip.in_box(view.at + gather.key_word + 1, view.shift);
-    if (!erased) return;
-    auto offset = [&](const ViewAxis& axis, int at) {
-      return unsigned(at - strip.moved(view.shift, axis)) * axis.noise_step;
-    };
-    place = strip.args.word(view.at + gather.key_word) + offset(gather.y, 0) + offset(gather.x, 0);
-    strip.outer([&](const ViewAxis& axis, int at) { place += offset(axis, at); });
-    if (!gather.is_noise) place = strip.plane_channel();
-  }
-
-  __device__ void erase(IN::Wide* values, int l) const {
-    const Gather& gather = strip.gather;
-    if (!of_line(erased, l)) return;
-#pragma unroll
-    for (int e = 0; e < V; e++) {
-      if (!(erased >> (l * V + e) & 1)) continue;
-      const unsigned noise = place + strip.y(l) * gather.y.noise_step + strip.x(e) * gather.x.noise_step +
-                             strip.inner(e) * gather.inner.noise_step;
-      values[e] = gather.erased[gather.is_noise ? noise_index(noise) : strip.channel(place, e) * gather.erased_step];
-    }
+    if (!view.swaps_channels()) return pixels;
+    return Pixels::taken(pixels.pack, [](int p, int c) { return Pixels::place(p, CHANNELS - 1 - c); });
   }
 };

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def build(variant):
     checks = "address,undefined" if SANITIZE else "alignment"  # A GPU traps on misalignment.
     subprocess.run(
         [COMPILER, "-std=c++17", "-O0", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique",
+         "-fno-exceptions", "-fvisibility-inlines-hidden",
          f"-fsanitize={checks}", "-fno-sanitize-recover=all", *source.flags(variant)[2:],
          f"-DKERNEL={variant.kernel}", f'-DSOURCE="{variant.kernel}.cu"',
          Path(__file__).with_name("host.cpp"), "-o", library],
@@ -42,3 +44,18 @@ class Host(host.SimulatedGpu):
 def as_cuda_backend():
     """Send host arrays that ask for backend="cuda" through the host build, or the simulator."""
     return host.as_cuda_backend(host.SimulatedGpu() if SIMULATE else Host())
+
+
+@contextmanager
+def recording():
+    """Nothing runs. Gives a list, which gains each variant that would be compiled."""
+    variants = []
+
+    class Recorder(host.SimulatedGpu):
+        def kernel(self, launch):
+            if launch.variant not in variants:
+                variants.append(launch.variant)
+            return lambda stream: None
+
+    with host.as_cuda_backend(Recorder()):
+        yield variants

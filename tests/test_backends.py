@@ -15,11 +15,16 @@ from .host_build import SANITIZE
 pytestmark = pytest.mark.parametrize("backend", ["numba", "host build", GPU], indirect=True)
 
 
+def examples(backend, count):
+    """Nearly each one is another variant of the general kernel, which has a test of its own."""
+    return count // 5 if backend.name == "cuda" else count
+
+
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_agrees_with_reference(backend, dtype):
-    examples = 300 if dtype in ("uint8", "float32", "bfloat16") else 40
+    count = 300 if dtype in ("uint8", "float32", "bfloat16") else 40
 
-    @settings(max_examples=examples // 3 if SANITIZE else examples)  # Each variant is built anew.
+    @settings(max_examples=count // 3 if SANITIZE else count)  # Each variant is built anew.
     @given(cases([dtype]))
     def check(case):
         got, wanted = case.run(*backend), case.run("reference")
@@ -48,12 +53,11 @@ def test_agrees_with_reference(backend, dtype):
     ids=lambda choices: "-".join(map(str, choices)),
 )
 def test_views_agree_with_reference(backend, choices, monkeypatch):
-    # So that small samples have several tiles and bands, and a thread several lines.
+    # So that small samples have several tiles and bands.
     monkeypatch.setattr("fastmix.backends.numba.arguments._TILE_BYTES", 700)
     monkeypatch.setattr("fastmix.backends.numba.arguments._WIDE_ELEMENTS", 200)
-    monkeypatch.setattr("fastmix.backends.cuda.gather_kernel._LEAST_THREADS", 64)
 
-    @settings(max_examples=50)
+    @settings(max_examples=examples(backend, 50))
     @given(view_cases(*choices))
     def check(case):
         got, wanted = case.run(*backend), case.run("reference")
@@ -79,7 +83,7 @@ def test_views_agree_with_reference(backend, choices, monkeypatch):
 def test_any_plan_agrees_with_reference(backend, kind, choices, monkeypatch):
     monkeypatch.setattr("fastmix.backends.numba.arguments._JOINED_ELEMENTS", 150)
 
-    @settings(max_examples=40)
+    @settings(max_examples=examples(backend, 40))
     @given(with_regions(view_cases(*choices), kind))
     def check(case):
         if choices[-1] is None and case.seed % 2:

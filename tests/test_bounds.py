@@ -28,7 +28,9 @@ def sanitized(*arguments):
 
 
 def test_no_access_is_out_of_bounds():
-    done = sanitized("-m", "pytest", "-qsx", "tests/test_backends.py", "-k", "host")
+    files = "tests/test_backends.py", "tests/test_gather.py"
+    # The cover of structures serves in place of the two tests that draw theirs at random.
+    done = sanitized("-m", "pytest", "-qsx", *files, "-k", "host and not (views_agree or any_plan)")
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
 
 

@@ -6,15 +6,23 @@ import re
 from functools import cache
 
 import pytest
+import torch
 
+import fastmix
 from benchmarks.simulator.compiler import compiled, disassembled
-from fastmix.backends.cuda import gather_kernel, structs, walk_kernel
+from fastmix.backends.cuda import walk_kernel
 from fastmix.fields.inputs import BLENDED
+
+from . import host_build
+from .cover import covering, structures
+
+TARGETS = ["sm_75", "sm_80", "sm_90", "sm_100"]
+TAKES_ALL = "FASTMIX_TEST_EVERY_VARIANT" in os.environ
 
 
 def variants(dtype):
     """All that a launch can ask for. Larger tables change no code, so each is compiled once."""
-    results, (inline, *larger) = ("float32", "float16", "bfloat16"), structs.INLINE_WORDS
+    results, (inline, *larger) = ("float32", "float16", "bfloat16"), walk_kernel.INLINE_WORDS
 
     def variant(result, reader, channels, normalize, cuts, inplace, words, part_steps=0):
         tuning = walk_kernel.tuning_for(reader, 1, part_steps)
@@ -35,39 +43,30 @@ def variants(dtype):
             yield variant(result, *reader, 1, cuts, 0, words)
 
 
-def gather_variants(dtype):
-    results = [(dtype, 0), ("float32", 1), ("float16", 1), ("bfloat16", 1)]
-    regions = "BLENDS", "BOXES", "HARD_MASK", "SOFT_MASK"
-    settings = itertools.product(results, (0, 1, 2), regions, (structs.INLINE_WORDS[-1], 0))
-    for result, *rest in settings:
-        yield gather_kernel.Variant(dtype, *result, *rest, gather_kernel.THREADS)
-
-
-def covering(builds):
-    """A few of the builds, among which any two settings that can meet do meet."""
-    pairs = {
-        (variant, target): set(itertools.combinations(enumerate((*variant, target)), 2))
-        for variant, target in builds
-    }
-    missing, chosen = set().union(*pairs.values()), []
-    while missing:
-        chosen.append(max(pairs, key=lambda build: len(pairs[build] & missing)))
-        missing -= pairs[chosen[-1]]
-    return chosen
+@cache
+def walk_builds():
+    every = [variant for dtype in BLENDED for variant in variants(dtype)]
+    builds = [(*variant, target) for variant in every for target in TARGETS]
+    builds = builds if TAKES_ALL else covering(builds)
+    return [(walk_kernel.Variant(*macros), target) for *macros, target in builds]
 
 
 @cache
-def builds():
-    chosen, takes_all = [], "FASTMIX_TEST_EVERY_VARIANT" in os.environ
-    for of_kernel in (variants, gather_variants):
-        every = [variant for dtype in BLENDED for variant in of_kernel(dtype)]
-        every = list(itertools.product(every, ["sm_75", "sm_80", "sm_90", "sm_100"]))
-        chosen += every if takes_all else covering(every)
-    return chosen
+def gather_builds():
+    """Those that a cover of the options launches, by turns with an uploaded table."""
+    with host_build.recording() as launched:
+        for structure in structures():
+            structure.case(0).run("cuda")
+    every = [variant for variant in launched if variant.kernel == "gather"]
+    every[::3] = [variant._replace(INLINE_WORDS=0) for variant in every[::3]]
+    if TAKES_ALL:
+        return list(itertools.product(every, TARGETS))
+    return list(zip(every, itertools.cycle(TARGETS)))
 
 
+@pytest.mark.parametrize("builds", [walk_builds, gather_builds])
 @pytest.mark.parametrize("dtype", BLENDED)
-def test_compiles_without_spills(dtype):
+def test_compiles_without_spills(dtype, builds):
     logs = {build: compiled(*build).report for build in builds() if dtype == build[0].IN}
     clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
     assert logs
@@ -82,7 +81,10 @@ def test_accesses_are_16_bytes_wide(dtype):
     assert not re.search(r"\b[FD]FMA\b", code)
 
 
-def test_the_gather_kernel_stores_16_bytes_and_fuses_nothing():
-    variant = gather_kernel.Variant("uint8", "bfloat16", 1, 1, "BOXES", 3968, gather_kernel.THREADS)
-    code = disassembled(compiled(variant).cubin)
+def test_the_gather_kernel_stores_16_bytes_and_fuses_no_floats():
+    mix = fastmix.Mixup(mirror="W", normalize=fastmix.Normalize(0.5, 0.2), backend="cuda")
+    with host_build.recording() as launched:
+        mix(torch.ones(2, 3, 8, 8))
+    code = disassembled(compiled(*launched).cubin)
     assert re.search(r"STG\.E\.128", code) and not re.search(r"\b[FD]FMA\b", code)
+    assert not re.search(r"\b(LD|ST)\.E", code)  # Which would find out the kind of memory anew.

@@ -15,8 +15,6 @@ from fastmix import Crop, Erase, Mixup, Normalize, Plan
 from ..workloads import MEAN, STD, Workload, workloads
 from .count import Cost, cost_of
 
-_CLASSES = 1000
-
 
 @dataclass(frozen=True)
 class Call:
@@ -28,12 +26,13 @@ class Call:
     view: Callable[[torch.Tensor], torch.Tensor] = lambda x: x  # Of the dense array.
     picks: int = 0  # If not 0, an index on the device picks this many rows.
     soft_mask: bool = False
+    classes: int = 1000
 
     def cost(self) -> Cost:
         x = self.view(torch.zeros(self.shape, dtype=getattr(torch, self.dtype)))
         is_mask = "fields" in self.options
-        batch = ((x,),) if is_mask else (x, torch.randint(_CLASSES, (len(x),)))
-        mix = Mixup(None if is_mask else _CLASSES, **self.options, seed=0, backend="cuda")
+        batch = ((x,),) if is_mask else (x, torch.randint(self.classes, (len(x),)))
+        mix = Mixup(None if is_mask else self.classes, **self.options, seed=0, backend="cuda")
         keywords: dict[str, Any] = {}
         if self.picks:
             keywords["index"] = torch.randperm(len(x))[: self.picks]
@@ -62,6 +61,7 @@ def _others() -> dict[str, Call]:
     recipe, floats, erased = to("bfloat16", True), to("float32"), {"erase": Erase(0.25)}
     nhwc, ids = {"layout": "NHWC"}, {"fields": ("mask",), "layout": "NHW"}
     timm = {"alpha": 0.8, "cutmix_alpha": 1, "per": "sample", "erase": Erase(0.25, value="random")}
+    bands = {"normalize": Normalize(0, 4)}
     images, photos = (128, 3, 224, 224), (128, 250, 250, 3)
     return {
         "padded": Call("uint8", images, recipe | cropped(224, 16) | erased),
@@ -77,8 +77,11 @@ def _others() -> dict[str, Call]:
         "float32, padded": Call("float32", images, cropped(224, 8) | erased),
         "float32 to bfloat16 NHWC": Call("float32", images, recipe),
         "sliced": Call("uint8", images, floats, view=lambda x: x[:, :, 7:-8, 7:-8]),
+        "21,843 classes": Call("uint8", images, recipe | cropped(192), classes=21843),
         "index": Call("uint8", (512, 3, 160, 160), recipe, picks=256),
-        "index, CIFAR": Call("uint8", (8192, 3, 32, 32), floats | cropped(32, 4), picks=4096),
+        "index, CIFAR": Call(
+            "uint8", (8192, 3, 32, 32), floats | cropped(32, 4), picks=4096, classes=10
+        ),
         "video NCTHW": Call(
             "uint8", (16, 3, 16, 182, 182), to("float16") | cropped(160) | {"layout": "NCTHW"}
         ),
@@ -101,8 +104,15 @@ def _others() -> dict[str, Call]:
         "13 bands, NHWC to float32": Call(
             "uint16", (128, 120, 120, 13), nhwc | cropped(112) | {"normalize": Normalize(0.1, 0.2)}
         ),
-        "80 bands, NTC to float32": Call(
-            "float32", (128, 1000, 80), {"layout": "NTC", "normalize": Normalize(0, 4)}
+        "80 bands, NTC to float32": Call("float32", (128, 1000, 80), bands | {"layout": "NTC"}),
+        "80 bands, NTC to float32, 801": Call(
+            "float32", (128, 1000, 80), bands | {"layout": "NTC", "crop": Crop(801)}
+        ),
+        "80 bands, NCT to NTC": Call(
+            "float32", (128, 80, 1000), {"layout": "NCT", "normalize": Normalize(0, 4, None, True)}
+        ),
+        "RGB of RGBA": Call(
+            "uint8", (128, 250, 250, 4), floats | nhwc | cropped(224), view=lambda x: x[..., :3]
         ),
         "masks of int64 ids": Call("int64", (32, 600, 600), ids | cropped(513, 40) | pasted()),
         "masks of uint8 ids": Call("uint8", (64, 600, 600), ids | cropped(513, 40) | pasted()),

@@ -15,7 +15,8 @@ LINE_BYTES = 128  # L1 serves a warp one line a cycle. The banks of shared memor
 SECTOR_BYTES = 32  # What L2 and memory move.
 
 _ORIGIN = 4096  # An address, less this, is an index into `_PROCESS`.
-_PROCESS = np.frombuffer((ctypes.c_char * (2**47 - _ORIGIN)).from_address(_ORIGIN), np.uint8)
+_ADDRESS_SPACE = (ctypes.c_char * (2**47 - _ORIGIN)).from_address(_ORIGIN)
+_PROCESS = np.frombuffer(memoryview(_ADDRESS_SPACE), np.uint8)
 _SIZES = {"128": 16, "64": 8} | {name: dtype.itemsize for name, dtype in INTEGER_TYPES.items()}
 _STALE = 0xA5  # What shared memory holds before it is written.
 

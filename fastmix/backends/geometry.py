@@ -26,18 +26,15 @@ class Axis(NamedTuple):
         return self.cut < 0 and not self.mirror
 
 
-def axes_of(field: Input, order: Sequence[int], has_inner: bool = True) -> list[Axis]:
-    """The axes in `order`, slowest first, as `[*outer, y, x, inner]`.
-
-    A line runs along x. Each of its steps has a few `inner` elements that are never cropped or
-    reversed, such as a pixel's channels. All lines along y have the same channels.
-    """
+def merged_axes(field: Input, order: Sequence[int]) -> list[Axis]:
+    """The axes in `order`, slowest first. Neighbours that nothing tells apart become one."""
     spec, view = field.spec, field.view
     channel = view.channel if view else field.channel
     per_channel = [field.constants, *((view.fill, view.erased) if view else ())]
     by_channel = any(values is not None and len(values) > 1 for values in per_channel)
     channels_first = sorted(range(len(order)), key=lambda i: (i != 0, i != channel))
-    noise_steps = dense_strides(field.shape, channels_first, 1)
+    has_noise = view is not None and view.has_noise
+    noise_steps = dense_strides(field.shape, channels_first, int(has_noise))
     extent = field.frame.extent
     mask_steps = dict(zip(field.cut, dense_strides(extent, range(len(extent)), 1), strict=True))
     axes: list[Axis] = []
@@ -57,6 +54,16 @@ def axes_of(field: Input, order: Sequence[int], has_inner: bool = True) -> list[
             axis = axis._replace(size=size, source_size=size)
         if axis.size > 1 or not axis.is_plain:
             axes.append(axis)
+    return axes
+
+
+def axes_of(field: Input, order: Sequence[int], has_inner: bool = True) -> list[Axis]:
+    """The merged axes as `[*outer, y, x, inner]`.
+
+    A line runs along x. Each of its steps has a few `inner` elements that are never cropped or
+    reversed, such as a pixel's channels. All lines along y have the same channels.
+    """
+    axes = merged_axes(field, order)
     is_inner = len(axes) > 1 and axes[-1].is_plain and axes[-1].size <= _MOST_INNER
     inner = axes.pop() if has_inner and is_inner else Axis()
     x = axes.pop() if axes else Axis()

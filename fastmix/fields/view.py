@@ -24,6 +24,10 @@ class View:
     erase: str | None = None  # "before" or "after" the mixing.
     erased: np.ndarray | None = None  # float32; None for noise.
 
+    @property
+    def has_noise(self) -> bool:
+        return self.erase is not None and self.erased is None
+
     def fill_bits(self, dtype: str) -> np.ndarray:
         """`fill` as it lies in memory, each value widened to 64 bits."""
         bits: Any = self.fill.view(f"u{self.fill.itemsize}").astype(np.uint64)

@@ -15,17 +15,21 @@ from ...fields.inputs import Input
 from ...fields.labels import Labels, bad_id, bad_row
 from ...plan import PlanData
 from . import gather_kernel, walk_kernel
-from .launch import Launch, LaunchKey
-from .structs import GATHER_PER_CALL, IN_TABLE, LABEL_TYPES, PER_CALL
+from .launch import Launch, LaunchKey, TargetsKey
+from .structs import IN_TABLE, MAX_AXES, NUMBER_TYPES, PER_CALL
+from .table import Table, sections_of
 
 _NO_TARGETS = (0,) * 6
+_NO_INDEX = (0, 0)
 MOST_SAMPLE_BYTES = 2**31 - 1  # Offsets are 64-bit between samples and 32-bit within one.
 
 
 def _kernel_for(field: Input) -> Any:
-    """The walk is the faster, and serves pairs from whole batches, seen as they are."""
-    is_plain = field.view is None and field.spec.picked_from is None and not field.any_plan
-    return walk_kernel if is_plain else gather_kernel
+    """The walk reads each sample once, but only serves pairs from whole batches, with no views."""
+    if field.view is not None or field.spec.picked_from is not None or field.any_plan:
+        return gather_kernel
+    gather_is_quick = gather_kernel.reads(field) and not gather_kernel.is_slow(field)
+    return gather_kernel if walk_kernel.is_slow(field) and gather_is_quick else walk_kernel
 
 
 def reads(field: Input) -> bool:
@@ -34,19 +38,22 @@ def reads(field: Input) -> bool:
 
 
 def unfit(field: Input) -> str:
-    too_large = field.sample_size * ITEMSIZE[field.spec.dtype] > MOST_SAMPLE_BYTES
-    return f"one sample is over {MOST_SAMPLE_BYTES} bytes" if too_large else ""
+    if field.sample_size * ITEMSIZE[field.spec.dtype] > MOST_SAMPLE_BYTES:
+        return f"one sample is over {MOST_SAMPLE_BYTES} bytes"
+    if (field.view or field.cut) and len(field.shape) - 1 > MAX_AXES:
+        return f"one sample has over {MAX_AXES} axes"
+    return ""
 
 
 def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..., Any]:
-    """`gpu` is a `runtime.Gpu`; the tests pass one that runs the same source built for the host."""
+    """`gpu` is a `runtime.Gpu`; the tests pass one that runs the same source on the host."""
     spec, kind, inplace, second = field.spec, field.spec.kind, field.inplace, bool(field.other)
     if gpu is None:
         from .runtime import Gpu
 
         gpu = Gpu(spec)
     kernel, is_picked = _kernel_for(field), spec.picked_from is not None
-    allocate, address, tabulate = field.allocator(), kind.address, kernel.tabulator(field)
+    allocate, address, route = field.allocator(), kind.address, kernel.router(field)
     current_device, current_stream = gpu.current_device, gpu.current_stream
     reported = memoryview(gpu.fault.view(np.int32))
     pack = PER_CALL.pack_into
@@ -54,10 +61,10 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
 
     @lru_cache(16)
     def launch_for(
-        thread: int, aligned: bool, of_plan: Any
+        thread: int, aligned: bool, detail: Any, *shapes: Any
     ) -> tuple[Launch, Callable[[int], None]]:
-        of_labels = (0, 0, False) if targets is None else targets.key
-        launch = kernel.configure(field, labels, LaunchKey(aligned, of_plan, *of_labels), gpu)
+        key = LaunchKey(aligned, Table(*shapes), detail, targets.key if targets else None)
+        launch = kernel.configure(field, key, gpu)
         return launch, gpu.kernel(launch)
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
@@ -67,32 +74,30 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
         if reported[0]:
             _raise_fault(gpu.fault)
         out = a if inplace else allocate()
-        index = rows = made = ids = None
+        host_index, at_index = None, _NO_INDEX
         if is_picked:
             a, b, index = a.array, b.array, a.index
-            # An index on the host goes in the table; one on the device is read and checked there.
-            rows = index if type(index) is np.ndarray else None
+            if type(index) is np.ndarray:
+                host_index = index
+            else:  # It is read and checked on the device.
+                at_index = address(index), NUMBER_TYPES[describe(index).dtype]
         at_a = address(a)
         at_b = address(b) if second else at_a
-        at_targets = _NO_TARGETS
+        made, ids, at_targets = None, (None, None), _NO_TARGETS
         if labels is not None:
             targets = targets or _Targets(labels, y_a, y_b, spec, second)
             made, ids, at_targets, y_a, y_b = targets.prepare(y_a, y_b)
 
-        of_plan, parts, mask = tabulate(plan)
-        launch, start = launch_for(get_ident(), (at_a | at_b) % 16 == 0, of_plan)
-        table = launch.fill(*parts, ids, rows)
-        uploaded = None if table is None else kind.from_host(table, spec.device)
-        at_table = 0 if uploaded is None else address(uploaded)
-        pack(launch.argument, launch.args_at, address(out), at_a, at_b, at_table, *at_targets)
-        if index is not rows or mask is not None:
-            mask = None if mask is None else kind.from_host(mask, spec.device)
-            at_index = (
-                (0, 0) if index is rows else (address(index), LABEL_TYPES[describe(index).dtype])
-            )
-            GATHER_PER_CALL.pack_into(
-                launch.argument, 0, *at_index, 0 if mask is None else address(mask)
-            )
+        order, starts, partner, mask, detail = route(plan)
+        table = (order, starts, partner, *sections_of(plan, field), host_index, *ids)
+        shapes = [None if section is None else section.shape for section in table]
+        launch, start = launch_for(get_ident(), (at_a | at_b) % 16 == 0, detail, *shapes)
+        # What is uploaded stays alive until the launch is on the stream.
+        words = launch.fill(table)
+        words = None if words is None else kind.from_host(words, spec.device)
+        mask = None if mask is None else kind.from_host(mask, spec.device)
+        at_uploads = 0 if words is None else address(words), 0 if mask is None else address(mask)
+        pack(launch.argument, 0, address(out), at_a, at_b, *at_uploads, *at_index, *at_targets)
         start(current_stream(gpu.index))
         if inplace:
             kind.mark_written(a)
@@ -112,24 +117,23 @@ class _Targets:
         if width >= 2**30:
             raise ValueError(f"a sample's target must be under {2**30} long, got {width}")
         self._in_table = specs[0].kind is NUMPY and field.rows and field.ids
-        self.key = width, (1 + second) if self._in_table else 0, self._is_picked
+        self.key = TargetsKey(field, width, self._is_picked)
         self._ignore, self._second, self._address = field.ignore, second, like.kind.address
-        self._types = [LABEL_TYPES[spec.dtype] for spec in specs]
+        self._types = [NUMBER_TYPES[spec.dtype] for spec in specs]
         self._make_dense = [_densifier(spec, like) for spec in specs]
         self._allocate = dense_allocator(like, field.shape, dtype)
         pairs = field.mode == "pair"
         self._allocate_lam = dense_allocator(like, field.shape[:1], "float32") if pairs else None
 
-    def prepare(self, y_a: Array, y_b: Array) -> tuple[Any, Array, Any, Array, Array]:
-        """The result, the ids for the table, members of `Args`, and the labels to keep alive."""
+    def prepare(self, y_a: Array, y_b: Array) -> tuple[Any, Any, Any, Array, Array]:
+        """The result, the table's ids, members of `Call`, and the labels to keep alive."""
         address, made = self._address, self._allocate()
         at_targets, at_lam = address(made), 0
         if self._allocate_lam is not None:
             made = made, self._allocate_lam()
             at_lam = address(made[1])
         if self._in_table:
-            ids = np.concatenate([y_a, y_b]) if self._second else y_a
-            ids = ids if self._ignore is None else np.where(ids == self._ignore, -1, ids)
+            ids = self._for_table(y_a), self._for_table(y_b) if self._second else None
             return made, ids, (at_targets, at_lam, 0, IN_TABLE, 0, IN_TABLE), y_a, y_b
         if self._is_picked:
             y_a, y_b = y_a.array, y_b.array
@@ -139,7 +143,10 @@ class _Targets:
         if self._second:
             y_b = y_b if dense_b is None else dense_b(y_b)
             at_b = address(y_b)
-        return made, None, (at_targets, at_lam, at_a, type_a, at_b, type_b), y_a, y_b
+        return made, (None, None), (at_targets, at_lam, at_a, type_a, at_b, type_b), y_a, y_b
+
+    def _for_table(self, ids: np.ndarray) -> np.ndarray:
+        return ids if self._ignore is None else np.where(ids == self._ignore, -1, ids)
 
 
 def _densifier(spec: Spec, like: Spec) -> Callable[[Array], Array] | None:

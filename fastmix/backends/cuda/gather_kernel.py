@@ -4,30 +4,52 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...arrays import ITEMSIZE
 from ...fields.inputs import Input
-from ...fields.labels import Labels
 from ...plan import PlanData, distinct_rows
 from ...views import STARTS, noise_table
 from .. import walk
-from ..geometry import Axis, axes_of
-from .launch import Launch, LaunchKey, ceil, common_args, id_section, lanes_log2, target_args
-from .structs import GATHER, MAX_LINES, MAX_NDIM, divisor
+from ..geometry import Axis, merged_axes
+from .launch import Launch, LaunchKey, ceil
+from .runs import Runs, runs_of
+from .structs import CHANNEL, GATHER, MAX_AXES, MAX_CHANNELS, divisor
+from .table import Layout, Route
 
-THREADS = 128
-_LEAST_THREADS = 1 << 17  # Threads take fewer lines until there are this many.
+THREADS, WARP = 128, 32
+_GROUP = 16  # Tiles that go through all rows before the next ones start.
+_INLINE_WORDS = (3968, 512)  # The larger if the driver takes it, so that one size serves all.
+_MASK_MARGIN = 160  # Bytes after each row of a mask, which its last run's loads may reach.
 
 
 class Variant(NamedTuple):
-    """The macros of kernels/gather.cu."""
+    """The macros of kernels/gather.cu. For the first nine, see `Runs`."""
 
     IN: str
     OUT: str
-    NORMALIZE: int
-    ERASE: int
+    IN_LAYOUT: str
+    OUT_LAYOUT: str
+    AXES: int
+    CHANNELS: int
+    LANE_AXIS: int
+    PIXELS: int
+    LOAD_BYTES: int
+    CUTS: int
+    CUT_PLACES: int  # A hexadecimal digit for each axis: its place among the cut axes, plus 1.
+    CHANNEL_AXIS: int  # Along which constants differ; -1 if that is none of the axes.
+    SOURCES: int
     REGION: str
+    PICKS: int
+    CROP: str
+    MIRRORS: int  # A bit for each axis that may be reversed.
+    MIRRORS_CHANNELS: int
+    NORMALIZE: int
+    ERASE: str
+    ERASED_BOXES: int
+    NOISE: int
     INLINE_WORDS: int
-    THREADS: int
+    THREADS: int = THREADS
 
     @property
     def kernel(self) -> str:
@@ -35,147 +57,157 @@ class Variant(NamedTuple):
 
 
 def reads(field: Input) -> bool:
-    axes = axes_of(field, field.order)
+    axes = merged_axes(field, field.order)
     reach = sum((axis.source_size - 1) * abs(axis.stride) for axis in axes)
-    return len(axes) - 3 <= MAX_NDIM and reach < 2**31
+    return len(axes) <= MAX_AXES and reach < 2**31
 
 
-class PlanKey(NamedTuple):
-    """But for the first and the last two, how many distinct rows a part has; 0 if it is missing."""
-
-    sources: int
-    lams: int
-    label_lams: int
-    boxes: int
-    shifts: int
-    masks: int
-    is_soft: bool
-    view_words: int  # The columns of `Views.table`.
+def is_slow(field: Input) -> bool:
+    """Whether neighbouring lanes would load single elements that lie far apart."""
+    runs = runs_of(field, 2)
+    return runs.in_layout == "STRIDED" and not runs.lane_axis
 
 
-def tabulator(field: Input) -> Callable[[PlanData], tuple[tuple[int, ...], tuple[Any, ...], Any]]:
-    """A function that gives a plan's `PlanKey`, its sections of the table, and its mask."""
-    has_views = field.view is not None
+def router(field: Input) -> Callable[[PlanData], Route]:
+    """Its `detail` is whether the crop has padding, and the mask's dtype and packed shape."""
+    mask_axes = [1 + field.cut.index(axis) for axis in field.order if axis in field.cut]
 
-    def tabulate(plan: PlanData) -> Any:
-        counts, parts = [plan.lam.shape[1] if plan.lam.ndim > 1 else 2], []
-        for part in (plan.lam, plan.label_lam, plan.box, plan.shift, plan.mask):
-            rows = None if part is None else distinct_rows(part)
-            counts.append(0 if rows is None else len(rows))
-            parts.append(None if rows is None else rows.ravel())
-        mask, views = parts.pop(), plan.views.table if has_views and plan.views else None
-        key = (
-            *counts,
-            mask is not None and mask.dtype != bool,
-            0 if views is None else views.shape[1],
-        )
-        pairing = walk.rows_in_order(plan), plan.partner.ravel()
-        return key, (*pairing, *parts, None if views is None else views.ravel()), mask
+    def route(plan: PlanData) -> Route:
+        crop = plan.views and plan.views.crop  # The plan may be another mixer's.
+        has_padding = bool(crop and any(crop.padding))
+        mask, of_mask = None, None
+        if plan.mask is not None:
+            mask = _packed(distinct_rows(plan.mask).transpose(0, *mask_axes))
+            of_mask = plan.mask.dtype, *mask.shape
+        return walk.rows_in_order(plan), None, plan.partner, mask, (has_padding, of_mask)
 
-    return tabulate
+    return route
 
 
-def configure(field: Input, labels: Labels | None, key: LaunchKey, gpu: Any) -> Launch:
-    plan, size = PlanKey._make(key.plan), field.shape[0]
-    sections, args = _table(field, key, plan)
-    args |= common_args(field, gpu) | _view_args(field, gpu) | _grid(field)
-    if labels is not None:
-        args |= target_args(labels, key.width, THREADS, size)
-    launch = Launch(args, sections, gpu.argument_bytes, GATHER)
-    groups = ceil(size, THREADS >> args["lanes_log2"])
-    launch.blocks = args.get("target_blocks", 0) + args["row_blocks"][0] * groups
-    source, result = field.carriers
-    region = "SOFT_MASK" if plan.is_soft else "HARD_MASK" if plan.masks else "BLENDS"
-    launch.variant = Variant(
-        IN=source,
-        OUT=result,
-        NORMALIZE=int(field.constants is not None),
-        ERASE=[None, "before", "after"].index(field.view.erase if field.view else None),
-        REGION="BOXES" if plan.boxes else region,
-        INLINE_WORDS=launch.inline_words,
-        THREADS=THREADS,
-    )
+def _packed(mask: np.ndarray) -> np.ndarray:
+    """Each row as bytes that start aligned. A hard mask has a bit for each pixel."""
+    rows = np.ascontiguousarray(mask).reshape(len(mask), -1)
+    if rows[0].nbytes >= 2**31:
+        raise ValueError(f"a sample's mask must be under {2**31} bytes, got {rows[0].nbytes}")
+    data = np.packbits(rows, 1, bitorder="little") if mask.dtype == bool else rows.view(np.uint8)
+    packed = np.zeros((len(data), ceil(data.shape[1], 16) * 16 + _MASK_MARGIN), np.uint8)
+    packed[:, : data.shape[1]] = data
+    return packed
+
+
+def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
+    rows, sources = field.shape[0], 1 + math.prod(key.shapes.partner[1:])
+    runs = runs_of(field, sources)
+    _, of_mask = key.detail
+    _, mask_rows, mask_bytes = of_mask or (None, 0, 0)
+    line_runs = ceil(runs.axes[0].size, runs.pixels)
+    row_runs = line_runs * math.prod(axis.size for axis in runs.axes[1:])
+    row_tiles = ceil(row_runs, WARP)
+    groups = ceil(row_tiles, _GROUP)
+    group = ceil(row_tiles, groups)
+    args = {
+        "mask_stride": mask_bytes if mask_rows > 1 else 0,
+        "line_runs": divisor(line_runs),
+        "row_runs": row_runs,
+        "rows": divisor(rows),
+        "group": divisor(group),
+    }
+    args |= _geometry(field, runs) | _safe_range(field, runs) | _constants(field, runs, gpu)
+    launch = Launch(field, gpu, GATHER, args, Layout(key.shapes), _INLINE_WORDS)
+    launch.blocks = ceil(groups * group * rows, THREADS // WARP)
+    launch.blocks += launch.add_targets(key.targets, rows, THREADS)
+    launch.variant = _variant(field, runs, key, sources, launch.inline_words)
     return launch
 
 
-def _table(field: Input, key: LaunchKey, plan: PlanKey) -> tuple[dict[str, int], dict[str, Any]]:
-    """The words in each section, and the members of the argument that say how to read them."""
-    size, cuts, sources = field.shape[0], len(field.cut), plan.sources
-    lam_words = sources if sources > 2 else 1
-    sections = {"order": size, "partners": size * (sources - 1)}
-    id_words, args = id_section(field, key)
-    for name, rows, words in (
-        ("lam", plan.lams, lam_words),
-        ("label_lam", plan.label_lams, lam_words),
-        ("box", plan.boxes, 2 * cuts * (sources - 1)),
-        ("shift", plan.shifts, cuts * sources),
-    ):
-        sections[name], args[f"{name}_step"] = rows * words, words * (rows > 1)
-    if not plan.label_lams:
-        args |= {"label_lam_at": size * sources, "label_lam_step": args["lam_step"]}
-    sections |= {"views": size * plan.view_words, "ids": id_words}
-    sections["index"] = size * (field.spec.picked_from is not None)
-    mask_bytes = math.prod(field.frame.extent) * (4 if plan.is_soft else 1)
-    if plan.masks and mask_bytes >= 2**31:
-        raise ValueError(f"a sample's mask must be under {2**31} bytes, got {mask_bytes}")
-    return sections, args | {
-        "rows": size,
-        "sources": sources,
-        "cuts": cuts,
-        "shifts": plan.shifts,
-        "mask_stride": mask_bytes * (plan.masks > 1),
-        "source_rows": field.spec.picked_from or 0,
-        "picks_labels": key.picks_labels,
-        "view_words": plan.view_words,
-        "key_word": STARTS + cuts,
-    }
+def _geometry(field: Input, runs: Runs) -> dict[str, Any]:
+    def member(axis: Axis, mask_step: int = 0) -> tuple[Any, ...]:
+        size, period = divisor(axis.size), divisor(max(2 * axis.source_size - 2, 1))
+        return size, period, axis.source_size, axis.stride, axis.mirror, axis.noise_step, mask_step
 
-
-def _grid(field: Input) -> dict[str, Any]:
-    *outer, y, x, inner = axes_of(field, field.order)
-    pack = min(16 // max(ITEMSIZE[field.spec.dtype], ITEMSIZE[field.dtype]), 8)
-    if y == Axis() and x.is_plain and not x.channel_step and x.size % (MAX_LINES * pack) == 0:
-        size = x.size // MAX_LINES  # One long line is folded, so that a thread has several.
-        y = Axis(MAX_LINES, MAX_LINES, size * x.stride, noise_step=size * x.noise_step)
-        x = x._replace(size=size, source_size=size)
-    line, planes = x.size * inner.size, math.prod(axis.size for axis in outer)
-    line_packs = ceil(line, pack)
-    all_packs = field.shape[0] * planes * y.size * line_packs
-    y_step = ceil(y.size, min(max(all_packs // _LEAST_THREADS, 1), MAX_LINES))
-    row_threads = planes * y_step * line_packs
-    lanes = lanes_log2(row_threads, THREADS)
+    axes, mask_step = [], 1
+    for axis in runs.axes:
+        axes.append(member(axis, mask_step))
+        mask_step *= axis.size if axis.cut >= 0 else 1
+    length, size = runs.axes[0].size, ITEMSIZE[field.dtype]
+    pixel_bytes = size * (runs.channel.size if runs.out_layout == "INTERLEAVED" else 1)
+    store_bytes = math.gcd(16, runs.pixels * pixel_bytes)
     return {
-        "scale_step": field.constants is not None and len(field.constants) > 1,
-        "outers": len(outer),
-        "outer": [_packed(axis) for axis in [*outer[::-1], *[Axis()] * MAX_NDIM][:MAX_NDIM]],
-        "y": _packed(y),
-        "x": _packed(x),
-        "inner": _packed(inner),
-        "line_packs": divisor(line_packs),
-        "y_step": divisor(y_step),
-        "row_threads": row_threads,
-        "row_blocks": divisor(ceil(row_threads, 1 << lanes)),
-        "lanes_log2": lanes,
-        "whole_packs": line % pack == 0,
+        "axes": axes + [member(Axis())] * (MAX_AXES - len(axes)),
+        "channel": member(runs.channel),
+        "plane_bytes": field.sample_size // runs.channel.size * size,
+        "last_run_start": max(length - runs.pixels, 0),
+        "has_aligned_lines": length * pixel_bytes % store_bytes == 0,
     }
 
 
-def _view_args(field: Input, gpu: Any) -> dict[str, Any]:
-    view = field.view
-    if view is None:
-        return {}
-    args = {
-        "fill": gpu.constant(view.fill_bits(field.spec.dtype)),
-        "fill_step": len(view.fill) > 1,
-        "crops": view.crops,
-        "reflects": view.reflects,
-    }
-    if view.erase is None:
-        return args
-    if view.erased is None:
-        return args | {"erased": gpu.constant(noise_table()), "is_noise": 1}
-    return args | {"erased": gpu.constant(view.erased), "erased_step": len(view.erased) > 1}
+def _safe_range(field: Input, runs: Runs) -> dict[str, int]:
+    """The offsets at which a run may start, if its wide loads are to stay in the input's memory."""
+    spec = field.spec
+    shape = spec.picked_from or spec.shape[0], *spec.shape[1:]
+    reaches = [(size - 1) * stride for size, stride in zip(shape, spec.strides, strict=True)]
+    start = sum(min(reach, 0) for reach in reaches)
+    stop = sum(max(reach, 0) for reach in reaches) + ITEMSIZE[spec.dtype]
+    to_last_plane = (runs.channel.size - 1) * runs.channel.stride
+    start += runs.load_bytes - min(to_last_plane, 0)
+    stop -= max(to_last_plane, 0) + runs.pixels * runs.axes[0].stride + 2 * runs.load_bytes
+    return {"safe_start": start, "safe_bytes": max(stop - start, 0)}
 
 
-def _packed(axis: Axis) -> tuple[Any, ...]:
-    return divisor(axis.size), *axis[1:]
+def _channel_axis(runs: Runs) -> int:
+    return next((n for n, axis in enumerate(runs.axes) if axis.channel_step), -1)
+
+
+def _constants(field: Input, runs: Runs, gpu: Any) -> dict[str, Any]:
+    view, along = field.view, _channel_axis(runs)
+    channels = np.zeros(runs.channel.size if along < 0 else runs.axes[along].size, CHANNEL)
+    if field.constants is not None:
+        channels["scale"], channels["shift"] = field.constants.T
+    if view is not None:
+        channels["fill"] = view.fill_bits(field.spec.dtype)
+        channels["erased"] = 0 if view.erased is None else view.erased
+    found = {"noise": gpu.constant(noise_table()) if view and view.has_noise else 0}
+    if along < 0:
+        return found | {"own_channels": np.resize(channels, MAX_CHANNELS)}
+    # The unused pixels of a short line look up channels too.
+    return found | {"channels": gpu.constant(np.resize(channels, len(channels) + runs.pixels))}
+
+
+def _variant(field: Input, runs: Runs, key: LaunchKey, sources: int, inline_words: int) -> Variant:
+    view, shapes, cuts, (has_padding, of_mask) = field.view, key.shapes, len(field.cut), key.detail
+    if of_mask:
+        region = "HARD_MASK" if of_mask[0] == np.bool_ else "SOFT_MASK"
+    else:
+        region = "MOSAIC" if shapes.shift else "BOXES" if shapes.box else "BLENDS"
+    if view is None or not view.crops:
+        crop = "UNCROPPED"
+    elif has_padding or any(axis.size > axis.source_size for axis in runs.axes):
+        crop = "REFLECTED" if view.reflects else "PADDED"
+    else:
+        crop = "INSIDE"
+    erase = view and view.erase
+    before_boxes = STARTS + cuts + 1  # The last of those columns is the noise's key.
+    return Variant(
+        *field.carriers,
+        IN_LAYOUT=runs.in_layout,
+        OUT_LAYOUT=runs.out_layout,
+        AXES=len(runs.axes),
+        CHANNELS=runs.channel.size,
+        LANE_AXIS=runs.lane_axis,
+        PIXELS=runs.pixels,
+        LOAD_BYTES=runs.load_bytes,
+        CUTS=cuts,
+        CUT_PLACES=sum((axis.cut + 1) * 16**n for n, axis in enumerate(runs.axes)),
+        CHANNEL_AXIS=_channel_axis(runs),
+        SOURCES=sources,
+        REGION=region,
+        PICKS=int(field.spec.picked_from is not None),
+        CROP=crop,
+        MIRRORS=sum(1 << n for n, axis in enumerate(runs.axes) if axis.mirror),
+        MIRRORS_CHANNELS=int(bool(runs.channel.mirror)),
+        NORMALIZE=int(field.constants is not None),
+        ERASE=erase.upper() if erase else "NEVER",
+        ERASED_BOXES=(shapes.views[1] - before_boxes) // (2 * cuts) if erase else 0,
+        NOISE=int(bool(view and view.has_noise)),
+        INLINE_WORDS=inline_words,
+    )

@@ -12,8 +12,8 @@ from ...arrays import Spec
 from ...compat.cupy import launcher, on_device
 from . import source
 from .launch import Launch
-from .structs import ARGUMENT_BYTES, FAULT, INLINE_WORDS
-from .walk_kernel import Tuning, Variant
+from .structs import ARGUMENT_BYTES, FAULT
+from .walk_kernel import INLINE_WORDS, Tuning, Variant
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import FLOATS
 from . import source
 
 _HEADER = re.sub(r"//.*|alignas\(\d+\) ", "", (source.FOLDER / "args.cuh").read_text())
@@ -16,31 +17,31 @@ _TYPES: dict[str, Any] = {
 
 
 def _struct(name: str) -> np.dtype[Any]:
-    """The members before the first method or the inline table, whose size varies."""
-    body = re.split(r"__device__|int inline_table|};", _HEADER.split(f"struct {name} {{")[1])[0]
+    """The members before the first method."""
+    body = re.split(r"__device__|};", _HEADER.split(f"struct {name} {{")[1])[0]
     members = []
-    for base, names in re.findall(r"(?:const )?((?:unsigned )?long long|\w+)([^;]+);", body):
+    for base, names in re.findall(r"(?:const )?(long long|\w+)([^;]+);", body):
         for star, member, size in re.findall(r"(\*?) *(\w+)(?:\[(\w+)\])?", names):
             dtype = "u8" if star else _TYPES.get(base) or _struct(base)
             members.append((member, dtype, (_CONSTANTS.get(size) or int(size),) if size else ()))
     return np.dtype(members, align=True)
 
 
-ARGS, FAULT, GATHER = _struct("Args"), _struct("Fault"), _struct("Gather")
-GATHER_PER_CALL = struct.Struct("3Q")  # The first two members of `Gather`.
-MAX_NDIM, MAX_CUTS, MAX_LINES = (_CONSTANTS[f"MAX_{name}"] for name in ("NDIM", "CUTS", "LINES"))
+CALL, WALK, GATHER, CHANNEL, FAULT = map(_struct, ("Call", "Walk", "Gather", "Channel", "Fault"))
+MAX_AXES, MAX_CUTS = _CONSTANTS["MAX_AXES"], _CONSTANTS["MAX_CUTS"]
+MAX_CHANNELS = _CONSTANTS["MAX_CHANNELS"]
+ID_ENTRIES, ROW_ENTRIES = _CONSTANTS["ID_ENTRIES"], _CONSTANTS["ROW_ENTRIES"]
 # The members that change with every call come first, and are all 64 bits wide.
-PER_CALL = struct.Struct(f"{ARGS.fields['stride_out'][1] // 8}Q")  # type: ignore[index]
+PER_CALL = struct.Struct(f"{CALL.fields['stride_out'][1] // 8}Q")  # type: ignore[index]
 
-# The bytes that a kernel takes by value, before CUDA 12.1 and since; and sizes of the inline table.
+# The bytes that a kernel takes by value, before CUDA 12.1 and since.
 ARGUMENT_BYTES = (4096, 32764)
-INLINE_WORDS = (256, 896, 3968)
 
-# In the order of the enums in kernels/targets.cuh.
+# In the order of the enums in kernels/targets.cuh and kernels/sources.cuh.
 MODES = ("blend", "union", "nearest", "pick nearest", "pick pair")
-_LABELS = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64"
-LABEL_TYPES = {name: index for index, name in enumerate(_LABELS.split())}
-IN_TABLE = len(LABEL_TYPES)
+_INTEGERS = ("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
+NUMBER_TYPES = {name: index for index, name in enumerate(_INTEGERS + FLOATS)}
+IN_TABLE = len(NUMBER_TYPES)
 
 
 def divisor(value: int) -> tuple[int, int, int]:

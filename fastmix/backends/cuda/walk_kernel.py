@@ -12,12 +12,13 @@ import numpy as np
 from ...arrays import ITEMSIZE
 from ...arrays.strides import lies_densely
 from ...fields.inputs import Input
-from ...fields.labels import Labels
-from ...plan import PlanData, distinct_rows
+from ...plan import PlanData
 from .. import walk
-from .launch import Launch, LaunchKey, ceil, common_args, id_section, lanes_log2, target_args
-from .structs import MAX_CUTS, MAX_NDIM, axis, divisor
+from .launch import Launch, LaunchKey, ceil, lanes_log2
+from .structs import MAX_AXES, MAX_CUTS, WALK, axis, divisor
+from .table import Layout, Route
 
+INLINE_WORDS = (256, 896, 3968)  # The sizes of table that are compiled.
 _LEAST_SHIFTED_PACKS = 16  # In a smaller sample most elements would be margin.
 TRANSPOSED_CHANNELS = (2, 3, 4)  # Of uint8 pixels. Other changes of layout are gathered.
 
@@ -78,7 +79,16 @@ def reads(field: Input) -> bool:
     if field.inplace:
         return lies_densely(field.spec, field.order)
     axes = source_axes(field)
-    return len(axes) <= MAX_NDIM and sum((size - 1) * abs(step) for size, step in axes) < 2**31
+    return len(axes) <= MAX_AXES and sum((size - 1) * abs(step) for size, step in axes) < 2**31
+
+
+def is_slow(field: Input) -> bool:
+    """Whether it would take most elements one by one, or shift bytes that it reads twice."""
+    if field.inplace:
+        return False
+    if lies_densely(field.spec, field.order):
+        return needs_regrouping(field) and ITEMSIZE[field.spec.dtype] == 1
+    return not _transposed_channels(field)
 
 
 def pack_size(field: Input) -> int:
@@ -95,30 +105,18 @@ def needs_regrouping(field: Input) -> bool:
     )
 
 
-class PlanKey(NamedTuple):
-    steps: int  # The walk's length.
-    period: int
-    parts: int  # Of a walk that has its own, for work in place; else 0.
-    lams: int  # The distinct rows of the plan's lam.
-    boxes: int
-
-
-def tabulator(field: Input) -> Callable[[PlanData], tuple[tuple[int, ...], tuple[Any, ...], Any]]:
-    """A function that gives a plan's `PlanKey`, its sections of the table, and no mask."""
+def router(field: Input) -> Callable[[PlanData], Route]:
+    """A function that gives a plan's walk. Its `detail` is the walk's period."""
     regroups, second, inplace = needs_regrouping(field), field.other is not None, field.inplace
 
-    def tabulate(plan: PlanData) -> Any:
-        made = (
-            _regrouped(plan, pack_size(field)) if regroups else walk.for_plan(plan, second, inplace)
-        )
-        (steps, starts, period), lam, box, boxes = made, distinct_rows(plan.lam), plan.box, 0
-        if box is not None:
-            box = distinct_rows(box)
-            box, boxes = box.ravel(), len(box)
-        parts = 0 if starts is None else len(starts) - 1
-        return (len(steps), period, parts, len(lam), boxes), (steps, starts, lam, box), None
+    def route(plan: PlanData) -> Route:
+        if regroups:
+            steps, starts, period = _regrouped(plan, pack_size(field))
+        else:
+            steps, starts, period = walk.for_plan(plan, second, inplace)
+        return steps, starts, None, None, period
 
-    return tabulate
+    return route
 
 
 def _regrouped(plan: PlanData, pack: int) -> walk.Walk:
@@ -127,26 +125,20 @@ def _regrouped(plan: PlanData, pack: int) -> walk.Walk:
     return walk.pairs(plan.partner, rows[rows < len(plan)] if len(plan) % pack else rows)
 
 
-def configure(field: Input, labels: Labels | None, key: LaunchKey, gpu: Any) -> Launch:
-    args, plan = common_args(field, gpu), PlanKey._make(key.plan)
-    reader, channels = _choose_reader(args, field, key.aligned, plan.boxes > 0)
-    tuning = tuning_for(reader, plan.period, plan.parts and plan.steps // plan.parts)
+def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
+    shapes, period = key.shapes, key.detail
+    (steps,), has_boxes = shapes.order, shapes.box is not None
+    own_parts = shapes.starts and shapes.starts[0] - 1  # A walk for work in place has its own.
+    args = {"constants": 0 if field.constants is None else gpu.constant(field.constants)}
+    reader, channels = _choose_reader(args, field, key.aligned, has_boxes)
+    tuning = tuning_for(reader, period, steps // own_parts if own_parts else 0)
     columns = args["size"] - args["packs"] * (pack_size(field) - 1)
-    starts = partial(_starts, field, tuning, columns, plan)
-    parts, box_words = plan.parts or len(starts()) - 1, 2 * len(field.cut)
-    id_words, id_args = id_section(field, key)
-    sections = {"steps": plan.steps, "starts": parts + 1, "lam": plan.lams}
-    sections |= {"box": plan.boxes * box_words, "ids": id_words}
-    args |= id_args | {"rows": plan.steps - 1, "parts": parts, "lam_step": plan.lams > 1}
-    args["box_step"] = box_words * (plan.boxes > 1)
+    starts = partial(_starts, field, tuning, columns, steps - 1, period)
+    args["parts"] = own_parts or len(starts()) - 1
+    layout = Layout(shapes, None if own_parts else starts)
     blocks = _input_grid(args, field, tuning, columns, reader)
-    if labels is not None:
-        args |= target_args(labels, key.width, tuning.threads, plan.steps - 1)
-    launch = Launch(args, sections, gpu.argument_bytes)
-    launch.blocks = blocks + args.get("target_blocks", 0)
-    if not plan.parts:
-        launch.starts = starts
-        launch.fill(None, starts())
+    launch = Launch(field, gpu, WALK, args, layout, INLINE_WORDS)
+    launch.blocks = blocks + launch.add_targets(key.targets, steps - 1, tuning.threads)
     source, result = field.carriers
     launch.variant = Variant(
         IN=source,
@@ -154,7 +146,7 @@ def configure(field: Input, labels: Labels | None, key: LaunchKey, gpu: Any) -> 
         READER=reader,
         CHANNELS=channels,
         NORMALIZE=int(field.constants is not None),
-        CUTS=int(plan.boxes > 0),
+        CUTS=int(has_boxes),
         INPLACE=int(field.inplace),
         INLINE_WORDS=launch.inline_words,
         THREADS=tuning.threads,
@@ -167,29 +159,33 @@ def _choose_reader(
     args: dict[str, Any], field: Input, aligned: bool, cuts: bool
 ) -> tuple[str, int]:
     """Choose the reader and fill in the geometry. Returns the reader and its CHANNELS."""
-    pack, shape = pack_size(field), field.spec.shape
+    pack, channels = pack_size(field), _transposed_channels(field)
     aligned = aligned and field.spec.strides[0] % (pack * ITEMSIZE[field.spec.dtype]) == 0
     args |= _geometry(field, cuts)
-    planar, interleaved = field.channel_orders
-    channels = shape[field.channel] if field.channel and field.spec.dtype == "uint8" else 1
-    pixels = field.sample_size // channels
-    if channels in TRANSPOSED_CHANNELS and aligned and pixels % pack == 0:
-        to_planes = field.order == planar
-        if (
-            lies_densely(field.spec, interleaved if to_planes else planar)
-            and args["line"][0] >= pack
-        ):
-            args["size"] = pixels if to_planes else field.sample_size
-            args["packs"] = args["size"] // pack
-            return "ToPlanes" if to_planes else "FromPlanes", channels
+    if channels and aligned and args["line"][0] >= pack:
+        to_planes = field.order == field.channel_orders[0]
+        args["size"] = field.sample_size // channels if to_planes else field.sample_size
+        args["packs"] = args["size"] // pack
+        return "ToPlanes" if to_planes else "FromPlanes", channels
     reader, args["packs"], args["margin"] = _access(field, aligned, args["line"][0])
     return reader, 0
+
+
+def _transposed_channels(field: Input) -> int:
+    """Those of 8-bit pixels that change layout in whole packs; else 0."""
+    channels = field.spec.shape[field.channel] if field.channel else 1
+    if field.spec.dtype != "uint8" or channels not in TRANSPOSED_CHANNELS:
+        return 0
+    planar, interleaved = field.channel_orders
+    is_transposed = lies_densely(field.spec, interleaved if field.order == planar else planar)
+    has_whole_packs = field.sample_size // channels % pack_size(field) == 0
+    return channels if is_transposed and has_whole_packs else 0
 
 
 def _geometry(field: Input, cuts: bool) -> dict[str, Any]:
     shape, axes = field.spec.shape, source_axes(field)
     order, steps = field.order, field.steps
-    unused = [(1, 0)] * (MAX_NDIM - len(axes))
+    unused = [(1, 0)] * (MAX_AXES - len(axes))
     cut = sorted(field.cut if cuts else (), key=order.index, reverse=True)
     spare = MAX_CUTS - len(cut)
     channel = (1, 1) if field.channel is None else (steps[field.channel], shape[field.channel])
@@ -220,12 +216,13 @@ def _access(field: Input, aligned: bool, line: int) -> tuple[str, int, int]:
     return "Shifted" if dense else "Gathered", max((size - 2 * margin) // pack - 1, 0), margin
 
 
-def _starts(field: Input, tuning: Tuning, columns: int, key: PlanKey) -> np.ndarray:
+def _starts(field: Input, tuning: Tuning, columns: int, rows: int, period: int) -> np.ndarray:
     """Cut the walk into parts: long ones read the least, but there must be enough threads."""
-    rows, period = key.steps - 1, key.period
     run = min(tuning.run, rows * columns // tuning.least_threads)
-    run = max(max(run + 1, tuning.ahead) // tuning.ahead * tuning.ahead - (period == 1), period)
-    run -= run % period
+    # A thread reads `ahead` samples at a time, and a part of a chain reads one more than it writes.
+    reads = max((run + 1) // tuning.ahead, 1) * tuning.ahead
+    run = reads - 1 if period == 1 else reads
+    run = max(run // period, 1) * period
     edges = [0, rows]
     if needs_regrouping(field):  # No part may span two classes.
         size, pack = field.spec.shape[0], pack_size(field)
