@@ -11,6 +11,7 @@ from . import checks, rules
 from .arrays import Array
 from .arrays.dlpack import on_cpu, on_gpu
 from .backends import availability
+from .backends.cuda import faults
 from .compat.dali import has_checkpoints, python_operator
 from .draw import seeding
 from .fields.containers import Structure, flatten, flatten_like, unflatten
@@ -146,8 +147,10 @@ class _Operator:
         has_labels = mix.fields is None and self._rules[-1] == "labels"
         program, checked = check_batch(options, cuts, *(batch if has_labels else [batch]))
         program.check_rates(rates)
+        program.check_labels_now(checked)  # A later batch that raised might never be asked for.
         plan = program.draw(mix, rates, mix.stream.generator(*key), checked)
-        results = flatten_like(self._structure, program.run(plan, checked), "the result")
+        with faults.leaving_reports():
+            results = flatten_like(self._structure, program.run(plan, checked), "the result")
 
         results[self.first] = dali_layouts.as_it_lies(mix, results[self.first], self.result_layout)
         rest = [part for leaf in self.pairs for part in results[leaf][1:]]

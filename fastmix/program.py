@@ -118,7 +118,17 @@ class Program:
         self._steps = self._make_steps(batch)
         numbers = range(len(rules))
         fused = () if self._labels_leaf is None else (self._first_leaf, self._labels_leaf)
-        self._unfused = [leaf for leaf in numbers if leaf not in fused]
+        self._unfused = {
+            leaf: _on_its_device(batch, leaf, self._steps[leaf].mix)
+            for leaf in numbers
+            if leaf not in fused
+        }
+        if fused:
+            lead, of_labels = (self._steps[leaf] for leaf in fused)
+            self._mix_with_labels = _on_its_device(batch, batch.first, lead.mix_with_labels)
+            self._finish_labels = _on_its_device(batch, batch.first, of_labels.finish)
+        if (leaf := self._class_leaf) is not None:
+            self._class_ids = _on_its_device(batch, leaf, self._steps[leaf].partners_on_host)
         self._to_check = [leaf for leaf in numbers if index is not None or leaf not in batch.dense]
 
         # Labels can be a view of the input only if they have its dtype; the exact test is slow.
@@ -180,6 +190,12 @@ class Program:
                     leaves.named(self._paths[leaf], step.check_alike, own[leaf], theirs[leaf])
         return own, theirs
 
+    def check_labels_now(self, arrays: Arrays) -> None:
+        """Refuse bad labels on the GPU too, at the cost of waiting for it."""
+        for path, step, y in zip(self._paths, self._steps, arrays[0], strict=True):
+            if isinstance(step, LabelStep):
+                leaves.named(path, step.check_now, y)
+
     def check_rates(self, rates: Rates) -> None:
         """Refuse to draw what this batch cannot follow, such as blends for a mask."""
         if self._not_blended and rates.blends:
@@ -199,7 +215,7 @@ class Program:
         leaf, class_ids = self._class_leaf, None
         if leaf is not None:
             both = arrays[0][leaf], arrays[1][leaf]
-            class_ids = partial(self._steps[leaf].partners_on_host, *both, self.frame.cell)
+            class_ids = partial(self._class_ids, *both, self.frame.cell)
         return draw(options, rates, rng, self.frame, views, class_ids)
 
     def fit(self, plan: PlanData) -> PlanData:
@@ -233,12 +249,19 @@ class Program:
         own, theirs = arrays
         results, steps, x, y = own.copy(), self._steps, self._first_leaf, self._labels_leaf
         if y is not None:
-            out, targets = steps[x].mix_with_labels(plan, own[x], theirs[x], own[y], theirs[y])
+            out, targets = self._mix_with_labels(plan, own[x], theirs[x], own[y], theirs[y])
             results[x] = typed_like(self._first, out, own[x]) if steps[x].is_typed else out
-            results[y] = steps[y].finish(plan, own[y], targets)
-        for leaf in self._unfused:
-            results[leaf] = steps[leaf].mix(plan, own[leaf], theirs[leaf])
+            results[y] = self._finish_labels(plan, own[y], targets)
+        for leaf, mix in self._unfused.items():
+            results[leaf] = mix(plan, own[leaf], theirs[leaf])
         return self._rebuild(results)
+
+
+def _on_its_device(batch: Batch, leaf: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A field is mixed where it is; but labels and objects are where the first input is."""
+    is_own = leaf in batch.dense or batch.rules[leaf] == "max"
+    spec: Spec = batch.specs[leaf if is_own else batch.first]
+    return spec.kind.running_on(spec.device, function)
 
 
 def _builder(structure: Structure) -> Callable[[list[Any]], Any]:

@@ -136,6 +136,11 @@ class LabelStep:
         y = labels.checked(self._field, y if index is None else y[index])
         return y if self._labels_go == "to the host" else first.kind.from_host(y, first.device)
 
+    def check_now(self, y: Array) -> None:
+        """What the kernel would check and a later call report. It waits for the GPU."""
+        if self._labels_go == "as they are" and self._field.needs_check:
+            labels.checked(self._field, self._field.spec.kind.to_host(y))
+
     def finish(self, plan: PlanData, y_a: Array, targets: Any) -> Any:
         """What the backend made, as the user gets it."""
         field = self._field

@@ -1,6 +1,5 @@
 """The promises that every interface keeps on every backend."""
 
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -231,17 +230,8 @@ def normalizing(mean, std=0.5):
         ((X, X[:, :, :3]), IDS, {"cutmix_alpha": 1}, "must agree in batch size and cut axes"),
     ],
 )
-def test_refusals_name_the_cause(interface, backend, mixed, x, y, options, message):
+def test_refusals_name_the_cause(interface, mixed, x, y, options, message):
     options = dict(options)
-    is_late = interface is interfaces.dali and backend.device != "cpu" and "labels" in message
-    if is_late:  # The kernel finds it, and a later call raises.
-        with pytest.raises((RuntimeError, ValueError), match=f"earlier batch.*{message}"):
-            mixed(x, y, 3, **options)
-            fastmix.Mixup()(x.cuda())
-        torch.cuda.synchronize()
-        with suppress(ValueError):  # A prefetched batch may have reported it again.
-            fastmix.Mixup()(x.cuda())
-        return
     # DALI passes on an operator's error inside one of its own.
     with pytest.raises(
         RuntimeError if interface is interfaces.dali else (ValueError, TypeError), match=message

@@ -345,3 +345,33 @@ def test_headers_travel_as_the_shapes_of_empty_tensors(folder):
 def test_a_pipeline_with_it_cannot_be_serialised(folder):
     with pytest.raises(RuntimeError, match="Could not serialize the operator: `fastmix"):
         pipeline(folder, Mixup(10), "cpu").serialize()
+
+
+def test_a_bad_label_is_refused_in_its_own_batch(device):
+    """Prefetching must neither hand it out as NaN nor take the error to a later batch."""
+    batches = itertools.count()
+
+    def source():
+        ids = np.array([0, 1, 2, 77 if next(batches) == 2 else 3])
+        return LEVELS.numpy()[ids % 10, None], ids
+
+    @pipeline_def(**settings(device))
+    def define():
+        images, labels = fn.external_source(source, 2)
+        return fastmix.dali.mixup(images if device == "cpu" else images.gpu(), labels, Mixup(10))
+
+    pipe = define()
+    assert_consistent(*step(pipe))
+    assert_consistent(*step(pipe))
+    with pytest.raises(RuntimeError, match=r"labels\[3\] is 77"):
+        pipe.run()
+
+
+@pytest.mark.gpu
+def test_a_pipeline_leaves_a_calls_bad_label_to_the_next_call(folder):
+    mix, x, y = Mixup(10), torch.ones(4, 8, device="cuda"), torch.arange(4, device="cuda")
+    mix(x, y + 8)
+    torch.cuda.synchronize()
+    assert_consistent(*step(pipeline(folder, Mixup(10), "cuda")))
+    with pytest.raises(ValueError, match="earlier batch"):
+        mix(x, y)

@@ -1,5 +1,6 @@
 """What only a real GPU shows: streams, synchronisation, size, launches."""
 
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 import fastmix
+from fastmix.fields.containers import flatten
 
 from .cases import assert_same
 
@@ -201,3 +203,67 @@ def test_batches_of_cupy_arrays():
         mix = fastmix.Mixup(10, backend=backend, **options)
         got = fastmix.Batches((cupy.asarray(x), cupy.asarray(y)), mix, 8)
         assert_same([[part.get() for part in each] for each in got], wanted)
+
+
+def on_host(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [on_host(each) for each in value]
+    return value if isinstance(value, np.ndarray) else value.get()
+
+
+@pytest.mark.parametrize("backend", ["cuda", "reference"])
+def test_cupy_arrays_on_a_gpu_that_is_not_current(backend):
+    """It tells most on a machine with several GPUs."""
+    import cupy
+
+    last, rng = torch.cuda.device_count() - 1, np.random.default_rng(0)
+    fields = {"x": "input", "y": 5, "head": 7, "weight": "blend", "mask": "mask", "most": "max"}
+    given = {
+        "x": rng.random((6, 3, 8, 8), np.float32),
+        "y": rng.integers(5, size=6),
+        "head": rng.integers(7, size=6),
+        "weight": rng.random(6, np.float32),
+        "mask": rng.integers(9, size=(6, 8, 8)),
+        "most": rng.random(6),
+    }
+    with cupy.cuda.Device(last):
+        there = {key: cupy.asarray(value) for key, value in given.items()}
+    options = {"fields": fields, "cutmix_alpha": 1, "per": "sample", "targets": "pair", "seed": 0}
+
+    def run(mix, batch):
+        return mix(batch, other=batch | {"x": batch["x"][:, :, ::-1]}, index=[5, 0, 2, 2])
+
+    got = run(fastmix.Mixup(**options, backend=backend), there)
+    assert {array.device.id for array in flatten(got)[0]} == {last}
+    assert_same(on_host(got), on_host(run(fastmix.Mixup(**options), given)))
+    assert cupy.cuda.runtime.getDevice() == 0
+
+
+def test_jax_arrays():
+    """In a process of its own, as in test_foreign.py. JAX needs its CUDA plugin to use a GPU."""
+    script = """
+import jax, numpy as np
+from fastmix import Crop, Mixup, Normalize
+device = jax.devices()[-1]
+print(device.platform)
+x, y = np.random.randint(256, size=(16, 300, 300, 3), dtype=np.uint8), np.arange(16)
+options = {"layout": "NHWC", "crop": Crop(280), "normalize": Normalize(0.5, 0.2), "seed": 0}
+ours, theirs = Mixup(16, **options), Mixup(16, **options)
+slow = jax.jit(lambda a, busy: a + jax.numpy.linalg.matrix_power(busy, 64)[0, 1])
+given, busy = jax.device_put(((x, y), np.eye(1500, dtype=np.float32)), device)
+got = []
+for _ in range(5):  # Each result is dropped long before JAX reads it.
+    mixed, targets = ours(*given)
+    assert mixed.device == targets.device == device
+    got.append((slow(mixed, busy), targets))
+for batch in got:
+    assert all(np.array_equal(a, b) for a, b in zip(batch, theirs(x, y), strict=True))
+"""
+    pytest.importorskip("jax")
+    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr[-3000:]
+    if done.stdout.strip() != "gpu":
+        pytest.skip("JAX finds no GPU; install its CUDA plugin")

@@ -100,6 +100,9 @@ class Kind:
     def take(self, x: Array, index: Any) -> Array:
         return x[index]
 
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        return self.xp.stack(arrays)
+
     def permute(self, x: Array, axes: Sequence[int]) -> Array:
         return x.transpose(axes)
 
@@ -120,6 +123,10 @@ class Kind:
 
     def mark_written(self, x: Array) -> None:
         """Tell the library that `x` changed behind its back."""
+
+    def running_on(self, device: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, made fit for arrays on this device while another one is current."""
+        return function
 
     def stream(self, gpu: int) -> int:
         """The current CUDA stream."""

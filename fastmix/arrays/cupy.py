@@ -1,4 +1,4 @@
-"""CuPy arrays. An allocator uses the current device, which its caller sets."""
+"""CuPy arrays. CuPy allocates and computes on the current device; see `running_on`."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -31,11 +31,28 @@ class CupyKind(Kind):
         return lambda: cupy.ndarray(shape, native, cupy.empty(shape, native).data, strides)
 
     def from_host(self, x: np.ndarray, device: str) -> Array:
-        with on_device(int(device.removeprefix("cuda:"))):
-            return cupy.asarray(x)  # Staged through CuPy's pinned pool, on the current stream.
+        # It is staged through CuPy's pinned pool, on the current stream.
+        return self.running_on(device, cupy.asarray)(x)
+
+    def take(self, x: Array, index: Any) -> Array:
+        return self.running_on(f"cuda:{x.data.device_id}", x.__getitem__)(index)
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        return self.running_on(f"cuda:{arrays[0].data.device_id}", cupy.stack)(arrays)
 
     def to_host(self, x: Array) -> np.ndarray:
         return x.get()
+
+    def running_on(self, device: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        gpu = int(device.removeprefix("cuda:"))
+
+        def entered(*arguments: Any) -> Any:
+            if cupy.cuda.runtime.getDevice() == gpu:
+                return function(*arguments)
+            with on_device(gpu):
+                return function(*arguments)
+
+        return entered
 
     def stream(self, gpu: int) -> int:
         return int(cupy.cuda.get_current_stream(gpu).ptr)

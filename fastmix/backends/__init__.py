@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from ..arrays import FLOATS, ITEMSIZE, WRAPPED, Array, Spec
+from ..arrays import ITEMSIZE, WRAPPED, Array, Spec
 from ..arrays.strides import dense_strides
 from ..arrays.unstacked import stacked
 from ..fields.inputs import Input
@@ -71,8 +71,7 @@ def label_route(name: str, first: Spec, labels: Labels | None) -> str:
     beside = all(y.device == first.device and y.kind is first.kind for y in both)
     if beside and name == "cuda" and not any(y.requires_grad or y.opaque for y in both):
         return "as they are"  # The kernel checks them.
-    unchecked = not labels.classes or (not labels.ids and all(y.dtype in FLOATS for y in both))
-    if beside and unchecked and (first.opaque or not labels.rows):
+    if beside and not labels.needs_check and (first.opaque or not labels.rows):
         return "as they are"  # There is nothing to check.
     by_value = name == "cuda" and labels.rows and labels.ids  # In the kernel's argument.
     return "to the host" if first.device == "cpu" or by_value else "to the device"

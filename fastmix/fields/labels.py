@@ -35,6 +35,12 @@ class Labels:
     second: bool = False  # Whether there is a second batch.
     cut: tuple[int, ...] = ()  # The axes that a box spans, if a "pair" is of masks.
 
+    @property
+    def needs_check(self) -> bool:
+        """Whether values may be bad: ids out of range, or other integers than 0 and 1 in rows."""
+        are_floats = self.spec.dtype in FLOATS and self.other.dtype in FLOATS
+        return bool(self.classes) and (self.ids or not are_floats)
+
 
 def as_array(labels: Any) -> Array:
     """A batch's labels as an array of some library; a list or a frame's column becomes NumPy."""
@@ -65,7 +71,7 @@ def stack(labels: Any) -> Array:
         shapes = [y.shape for y in labels]
         if len(set(shapes)) > 1:
             _refuse_ragged(labels, next(i for i, shape in enumerate(shapes) if shape != shapes[0]))
-        return kind.xp.stack(labels)
+        return kind.stack(labels)
     try:
         return np.asarray(labels)
     except ValueError:

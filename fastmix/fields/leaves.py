@@ -147,7 +147,7 @@ def _batch_of(samples: Sequence[Array]) -> Array:
     kind = describe(samples[0], "each sample").kind
     if kind.name != "torch":
         checks.samples_alike([f"{sample.dtype} {sample.shape}" for sample in samples])
-        return kind.xp.stack(samples)
+        return kind.stack(samples)
     from ..arrays.gather import gather
 
     return gather(samples, kind)

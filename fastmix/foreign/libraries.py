@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..arrays import DALI_DYNAMIC, Array
+from ..arrays import DALI_DYNAMIC, Array, describe
 from ..options import Options
 
 _CUDA = 2  # DLPack's device type.
@@ -54,7 +54,7 @@ class DLPack:
         is_narrowed = (
             result.dtype.kind in "iu" and getattr(made, "dtype", result.dtype) != result.dtype
         )
-        if is_narrowed and not (self.imported(made) == result).all():
+        if is_narrowed and not _are_equal(self.imported(made), result):
             raise ValueError(f"some {result.dtype} ids do not fit {made.dtype}; number them from 0")
         return made
 
@@ -89,7 +89,8 @@ class DaliDynamic(DLPack):
         if not on_host:  # CuPy would reuse its memory while DALI's operators are yet to read it.
             if result.device.id != (context := dynamic.EvalContext.current()).device_id:
                 raise ValueError(f"the batch is on {like.device}; mix it in `with batch.device:`")
-            result = dynamic.tensor(result).evaluate()
+            # A tensor takes a layout only as it is made, and a batch only from one that has none.
+            result = dynamic.tensor(result, layout=None if is_batch else letters).evaluate()
             context.cuda_stream.synchronize()
         return (dynamic.as_batch if is_batch else dynamic.as_tensor)(result, layout=letters)
 
@@ -113,6 +114,11 @@ def namespace_of(x: Any) -> Any:
             "pass np.from_dlpack(x), or on a GPU cupy.from_dlpack(x)"
         )
     return package
+
+
+def _are_equal(a: Array, b: Array) -> bool:
+    to_host = describe(a).kind.to_host
+    return np.array_equal(to_host(a), to_host(b))
 
 
 def _finished(result: Array) -> Array:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
-from ...arrays.picked import Picked, bad_index
+from ...arrays.picked import Picked
 from ...arrays.strides import dense_allocator, dense_strides
 from ...fields.inputs import Input
-from ...fields.labels import Labels, bad_id, bad_row
+from ...fields.labels import Labels
 from ...plan import PlanData
-from . import gather_kernel, walk_kernel
+from . import faults, gather_kernel, walk_kernel
 from .launch import Launch, LaunchKey, TargetsKey
 from .structs import IN_TABLE, MAX_AXES, NUMBER_TYPES, PER_CALL
 from .table import Table, sections_of
@@ -72,7 +72,7 @@ def prepare(field: Input, labels: Labels | None, gpu: Any = None) -> Callable[..
         if current_device() != gpu.index:
             return gpu.enter(mix, plan, a, b, y_a, y_b)
         if reported[0]:
-            _raise_fault(gpu.fault)
+            faults.raise_report(gpu.fault)
         out = a if inplace else allocate()
         host_index, at_index = None, _NO_INDEX
         if is_picked:
@@ -160,14 +160,3 @@ def _densifier(spec: Spec, like: Spec) -> Callable[[Array], Array] | None:
         return copy
 
     return dense
-
-
-def _raise_fault(fault: np.ndarray) -> None:
-    position, classes, value = fault.item()
-    fault[0] = 0, 0, 0
-    shown = int(value) if value.is_integer() else value
-    if classes < 0:
-        cause = bad_index(position - 1, shown, -classes)
-    else:
-        cause = bad_id(position - 1, shown, classes) if classes else bad_row(position - 1, shown)
-    raise ValueError(f"in an earlier batch on the GPU, {cause}")
