@@ -70,6 +70,7 @@ def main() -> None:
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         runs = dict(zip(feeders, pool.map(train, feeders), strict=True))
     results.save(args.json, cifar.DEVICE, window=WINDOW, runs=runs)
+    print(f"results are in {args.json}")
 
 
 if __name__ == "__main__":

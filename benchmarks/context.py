@@ -78,6 +78,7 @@ def main() -> None:
     found["training step"] = training_step(device)
     print(json.dumps(found))
     results.save(path, device, **found)
+    print(f"results are in {path}")
 
 
 if __name__ == "__main__":

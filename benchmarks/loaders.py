@@ -98,6 +98,11 @@ def _gpu_seconds(epoch: Callable[[], None]) -> float:
     return sum(event.self_device_time_total for event in profile.key_averages()) / 1e6
 
 
+def whole_turns(batches: int, workers: int) -> int:
+    """A DataLoader's worker makes whole batches, so an epoch lasts as long as the busiest one."""
+    return -(-batches // workers) * workers
+
+
 def measure(device: str, photos: list[Path], batches: int, size: int, rounds: int) -> Any:
     """Seconds a batch, for each loader."""
     gpu, work = (
@@ -105,6 +110,7 @@ def measure(device: str, photos: list[Path], batches: int, size: int, rounds: in
         Workload("", "224", to="float32", side=224, erases=True, device=device),
     )
     workers = max((os.cpu_count() or 1) - 1, 1) if gpu else 1
+    batches = whole_turns(batches, workers)
     paths = list(map(str, itertools.islice(itertools.cycle(photos), batches * size)))
     loaders = _data_loaders(work, paths, size, workers)
     if HAS_DALI:
@@ -139,7 +145,7 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs; default: four samples")
-    parser.add_argument("--batches", type=int, default=16, help="in a round")
+    parser.add_argument("--batches", type=int, default=16, help="in a round, at least")
     parser.add_argument("--size", type=int, default=64 if device == "cpu" else 256)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", type=Path, default=results.FOLDER / f"{device}-loaders.json")
@@ -157,6 +163,7 @@ def main() -> None:
     measured = measure(device, photos, args.batches, args.size, args.rounds)
     print(json.dumps(measured))
     results.save(args.json, device, **measured)
+    print(f"results are in {args.json}")
 
 
 if __name__ == "__main__":

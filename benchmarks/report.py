@@ -31,7 +31,9 @@ SHOWN: dict[str, dict[str, str]] = {
         "call: float32, 224": "224, float32: mix",
         "call: uint8 to bfloat16 NHWC, 224": "224, uint8 to channels-last bfloat16: normalise, mix",
         **dict.fromkeys([
-            "call: uint8 to bfloat16 NHWC, 299", "call: CutMix, 224", "call: float32, audio",
+            "call: all views to 224, 256", "call: all views, NHWC to 177, 200", "call: Mosaic, 224",
+            "call: uint8 to bfloat16 NHWC, 299", "call: three sources, audio",
+            "batches: crop, flip, cifar", "call: CutMix, 224", "call: float32, audio",
             "loader: uint8 to bfloat16 NHWC, 224", "dali: uint8 to float32, 224",
             "call: float32, cifar", "call: mixup_data, cifar",
             "loader: uint8 to bfloat16 NHWC, cifar", "dali: uint8 to float32, cifar",
@@ -45,6 +47,12 @@ def _cells(name: str) -> dict[str, Any]:
     return {cell["name"]: cell for cell in load(name)["cells"]}
 
 
+def _shown(device: str) -> list[dict[str, Any]]:
+    """Of the cells that the docs show, those that have been measured."""
+    cells = _cells(device)
+    return [cells[name] for name in SHOWN[device] if name in cells]
+
+
 def _table(device: str) -> str:
     run, cells = load(device), _cells(device)
     versions = ", ".join(f"{package} {version}" for package, version in run["versions"].items())
@@ -53,7 +61,7 @@ def _table(device: str) -> str:
     behind = "; ".join(name for name, ratio in least.items() if ratio < 1) or "none"
     twice = sum(ratio >= 2 for ratio in least.values())
     return (
-        f"{hardware}. {versions}.\n\n{results.table([cells[name] for name in SHOWN[device]])}\n\n"
+        f"{hardware}. {versions}.\n\n{results.table(_shown(device))}\n\n"
         f"Of all {len(cells)} workloads, {twice} are at least twice as fast as every peer. "
         f"Slower than some peer: {behind}."
     )
@@ -134,8 +142,8 @@ def _chart(path: Path) -> None:
     }
     figure, axes = plt.subplots(1, 2, figsize=(13, 5.5), layout="constrained")
     for plot, (device, title) in zip(axes, titles.items(), strict=True):
-        cells = _cells(device)
-        found = [ratios(cells[name]) for name in SHOWN[device]]
+        cells = _shown(device)
+        found = list(map(ratios, cells))
         for sort, label, style in (("eager", "eager", "o"), ("compiled", "torch.compile", "x")):
             points = [
                 (r[sort].value, row, r[sort].spread) for row, r in enumerate(found) if sort in r
@@ -146,7 +154,7 @@ def _chart(path: Path) -> None:
         plot.set_xscale("log")
         ticks = [0.5, 1, 2, 4, 8, 16]
         plot.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
-        plot.set_yticks(range(len(found)), list(SHOWN[device]), fontsize=9)
+        plot.set_yticks(range(len(found)), [cell["name"] for cell in cells], fontsize=9)
         plot.set(title=title, xlabel="speed-up over the fastest peer", ylim=(len(found), -1))
         plot.minorticks_off()
         plot.grid(alpha=0.3)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import datetime
+import hashlib
 import json
 import math
 import os
 import platform
 import re
 from collections.abc import Sequence
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ import numpy as np
 import torch
 
 import fastmix
+from fastmix.backends.cuda import source
 
 FOLDER = Path(__file__).with_name("results")
 LEAST_COPY_BYTES = 96e6  # With less traffic, caches help a contender by chance, and a copy too.
@@ -33,11 +36,19 @@ def processor() -> str:
     return named[1] if named else platform.machine()
 
 
+@cache
+def _digest_of_code() -> str:
+    """Tells results of other code apart, within one version."""
+    paths = [*Path(fastmix.__file__).parent.rglob("*.py"), *source.FOLDER.iterdir()]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(paths)))).hexdigest()[:12]
+
+
 def machine(device: str) -> dict[str, Any]:
     installed = {dist.name.replace("_", "-"): dist.version for dist in metadata.distributions()}
     return {
         "date": datetime.date.today().isoformat(),
         "cpu": f"{processor()}, {os.cpu_count()} cores",
+        "code": _digest_of_code(),
         "gpu": None if device == "cpu" else torch.cuda.get_device_name(),
         "versions": {"python": platform.python_version(), "fastmix": fastmix.__version__}
         | {name: installed[name] for name in sorted(installed) if re.fullmatch(_PACKAGES, name)},
@@ -46,8 +57,15 @@ def machine(device: str) -> dict[str, Any]:
 
 def save(path: Path, device: str, **results: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(machine(device) | results, indent=1) + "\n")
-    print(f"wrote {path}")
+    partial = path.with_suffix(".partial")  # A run that is killed leaves the last whole file.
+    partial.write_text(json.dumps(machine(device) | results, indent=1) + "\n")
+    partial.replace(path)
+
+
+def of_this_code(path: Path, device: str) -> dict[str, Any]:
+    """What is saved there, if that is of this code on such a machine; else nothing."""
+    saved, now = json.loads(path.read_text()) if path.exists() else {}, machine(device)
+    return saved if all(saved.get(key) == now[key] for key in now if key != "date") else {}
 
 
 def load(name: str) -> dict[str, Any]:

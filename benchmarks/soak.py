@@ -132,6 +132,7 @@ def main() -> None:
     for name, row in (soaked | grown).items():
         print(f"{name:30} {row}")
     results.save(args.json, device, batches=args.batches, soak=soaked, growth=grown)
+    print(f"results are in {args.json}")
 
 
 if __name__ == "__main__":

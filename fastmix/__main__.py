@@ -1,12 +1,18 @@
-"""`python -m fastmix`: which backends and interfaces work here, and what mends the others."""
+"""`python -m fastmix`: which backends and interfaces work here, and what mends the others.
+
+With a GPU, it also tries each kernel against the reference, and times it.
+"""
 
 import contextlib
 import importlib
+import sys
 
 import numpy as np
 
-from . import Mixup, __version__
+from . import Mixup, __version__, trials
 from .backends import availability
+
+_WRONG = "its result differs from the reference's; please report this"
 
 
 def _why_not_backend(name: str) -> str:
@@ -21,7 +27,7 @@ def _why_not_backend(name: str) -> str:
         return f"{availability.first_line(error)}; please report this"
     wanted = Mixup(4, seed=0, backend="reference")(x, y)
     same = all(a.tolist() == b.tolist() for a, b in zip(got, wanted, strict=True))
-    return "" if same else "its result differs from the reference's; please report this"
+    return "" if same else _WRONG
 
 
 def _why_not_interface(name: str, package: str) -> str:
@@ -32,7 +38,25 @@ def _why_not_interface(name: str, package: str) -> str:
     return ""
 
 
-def main() -> None:
+def _try_kernels() -> bool:
+    """Print a line for each trial. False if any fails."""
+    import cupy
+
+    all_work = True
+    for name, trial in trials.TRIALS.items():
+        try:
+            works = trials.agrees(trial, cupy.asarray, cupy.ndarray.get)
+            outcome = (
+                f"works, at {trials.share_of_copy(trial):.0%} of copy speed" if works else _WRONG
+            )
+        except Exception as error:
+            works, outcome = False, availability.first_line(error)
+        print(f"  {name:16} {outcome if works else 'no: ' + outcome}", flush=True)
+        all_work &= works
+    return all_work
+
+
+def main() -> int:
     with contextlib.suppress(Exception):  # torch's CUDA version decides which packages fit.
         importlib.import_module("torch")
     interfaces = {
@@ -47,7 +71,11 @@ def main() -> None:
     print(f"fastmix {__version__}")
     for name, reason in rows.items():
         print(f"{name:18} {'no: ' + reason if reason else 'works'}")
+    if rows["backend cuda"]:
+        return 0
+    print("the kernels, on the current GPU:")
+    return 0 if _try_kernels() else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fastmix import Crop, Erase, Mixup, Normalize, Plan
+from fastmix import Crop, Erase, Mixup, Normalize, Plan, trials
 from fastmix.fields.inputs import BLENDED
 
 from . import host_build
@@ -95,3 +95,14 @@ def test_plain_pairs_go_to_the_kernel_that_serves_them_better(side, dtype, norma
     with host_build.recording() as variants:
         Mixup(normalize=normalize, backend="cuda")(torch.zeros(4, 3, side, side, dtype=dtype))
     assert [variant.kernel for variant in variants] == [kernel]
+
+
+def test_the_trials_for_users_agree_and_reach_both_kernels():
+    with host_build.as_cuda_backend():
+        assert all(trials.agrees(trial, np.array, np.array) for trial in trials.TRIALS.values())
+    with host_build.recording() as variants:  # Nothing runs, so the results are wrong.
+        verdicts = [
+            trials.agrees(trial, np.array, np.zeros_like) for trial in trials.TRIALS.values()
+        ]
+    assert not any(verdicts)
+    assert [variant.kernel for variant in variants] == ["mix"] * 6 + ["gather"] * 7

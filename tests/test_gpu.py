@@ -1,5 +1,6 @@
 """What only a real GPU shows: streams, synchronisation, size, launches."""
 
+import math
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 import fastmix
+from fastmix import trials
 from fastmix.fields.containers import flatten
 
 from .cases import assert_same
@@ -267,3 +269,7 @@ for batch in got:
     assert done.returncode == 0, done.stderr[-3000:]
     if done.stdout.strip() != "gpu":
         pytest.skip("JAX finds no GPU; install its CUDA plugin")
+
+
+def test_the_trials_for_users_are_timed():
+    assert 0 < trials.share_of_copy(trials.TRIALS["views"]) < math.inf

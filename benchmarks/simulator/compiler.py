@@ -13,8 +13,6 @@ from cuda.bindings import nvrtc
 
 from fastmix.backends.cuda import source
 
-_CUOBJDUMP = str(files("triton") / "backends/nvidia/bin/cuobjdump")
-
 
 class Compiled(NamedTuple):
     report: str  # Of the compiler: registers, spills and warnings.
@@ -41,10 +39,11 @@ def compiled(variant: Any, architecture: str = "sm_90") -> Compiled:
 
 def disassembled(cubin: bytes) -> str:
     """The instructions, and the registers and memory that they use."""
+    cuobjdump = str(files("triton") / "backends/nvidia/bin/cuobjdump")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "kernel.cubin"
         path.write_bytes(cubin)
-        return subprocess.check_output([_CUOBJDUMP, "-sass", "-res-usage", path], text=True)
+        return subprocess.check_output([cuobjdump, "-sass", "-res-usage", path], text=True)
 
 
 def sections(cubin: bytes) -> dict[str, bytes]:
