@@ -40,6 +40,13 @@ SHOWN: dict[str, dict[str, str]] = {
         ], ""),
     },
 }  # fmt: skip
+SIMULATED = [
+    "call: float32, 224", "call: uint8 to bfloat16 NHWC, 224", "call: uint8 to bfloat16 NHWC, 299",
+    "call: uint8, 299", "call: all views to 224, 256", "call: all views, NHWC to 177, 200",
+    "call: FMix, 224", "call: Mosaic, 224", "call: three sources, audio",
+    "call: four sources, uint8 to float32, 299", "other: padded", "other: index, CIFAR",
+    "other: video NTHWC", "other: spectrograms NFT", "other: masks of uint8 ids",
+]  # fmt: skip
 HEADLINES = [name for name, title in SHOWN["cpu"].items() if title]
 
 
@@ -133,6 +140,31 @@ def _cifar_loss() -> str:
     return markdown(["fed by", loss, "test error"], rows)
 
 
+def _simulated() -> str:
+    """Those that miss a goal are always shown."""
+    run, cells = load("simulated"), _cells("simulated")
+    goals = {"load": 0.7, "stores": 1.1, "registers": 80}
+    missing = [name for name, cell in cells.items() if any(cell[k] > goals[k] for k in goals)]
+
+    def shown(cell: dict[str, Any], key: str) -> str:
+        text = str(cell[key]) if key == "registers" else f"{cell[key]:.2f}"
+        return f"**{text}**" if cell[key] > goals[key] else text
+
+    rows = [
+        [
+            name.partition(": ")[2], cells[name]["kernel"], f"{cells[name]['instructions']:.0f}",
+            *(shown(cells[name], key) for key in goals),
+        ]
+        for name in dict.fromkeys(SIMULATED + missing)
+    ]  # fmt: skip
+    table = markdown(["simulated call", "kernel", "instructions an element", *goals], rows)
+    met = len(cells) - len(missing)
+    return (
+        f"{table}\n\nOf all {len(cells)} calls, {met} meet the three goals; the others are in "
+        f"bold. Compiled by NVRTC {run['versions']['NVRTC']}."
+    )
+
+
 def _chart(path: Path) -> None:
     import matplotlib.pyplot as plt
 
@@ -165,7 +197,7 @@ def _chart(path: Path) -> None:
 def pages() -> dict[Path, str]:
     """Each page, with the text between its marks written anew."""
     blocks = {"headline": _headline(), "allocators": _allocators(), "loaders": _loaders()}
-    blocks |= {"context": _context(), "cifar-loss": _cifar_loss()}
+    blocks |= {"context": _context(), "cifar-loss": _cifar_loss(), "simulated": _simulated()}
     blocks |= {device: _table(device) for device in SHOWN}
     return {
         path: re.sub(

@@ -6,4 +6,4 @@ from .mixup import Mixup
 from .transforms import Crop, Erase, Normalize
 
 __all__ = ["Batches", "Crop", "Erase", "Mixup", "Normalize", "Plan"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
