@@ -58,9 +58,10 @@ def _checks(out: Path) -> dict[str, Check]:
     bounds = "many_blocks or layout or bad_index or length_of_line or (structure and uint8)"
     return {
         "trials": Check([sys.executable, "-m", "fastmix"], 30),
-        "kernel tests": Check(tests("gpu", KERNEL_TESTS, *spread), 100),
-        "benchmark": Check(benchmark("benchmarks", "cuda", "--rounds", "5"), 170),
-        "interface tests": Check(tests("gpu and not dali", INTERFACE_TESTS, *spread), 130),
+        "kernel tests": Check(tests("gpu", KERNEL_TESTS, *spread), 80),
+        "kernel times": Check(benchmark("benchmarks.kernels", "cuda-kernels"), 50),
+        "benchmark": Check(benchmark("benchmarks", "cuda", "--rounds", "5"), 160),
+        "interface tests": Check(tests("gpu and not dali", INTERFACE_TESTS, *spread), 110),
         "compute-sanitizer": Check(
             [*sanitize, *tests("gpu", "backends gather", "-k", bounds)],
             50,

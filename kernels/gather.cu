@@ -24,8 +24,8 @@ enum Region { BLENDS, BOXES, MOSAIC, HARD_MASK, SOFT_MASK };
 
 using Values = Plane[CHANNELS];
 
-// How many sources a thread has on their way at once: as many as it has registers for. With more
-// than two sources, the sums so far need some of those.
+// How many sources a thread has on their way at once: as many as fit in the 52 registers that
+// addresses and coordinates leave. With more than two sources, the sums so far need some of those.
 constexpr int SPARE_BYTES = 4 * 52 - (SOURCES > 2 ? sizeof(Values) : 0);
 constexpr int FIT = SPARE_BYTES / int(sizeof(Piece::loads));
 constexpr int AHEAD = FIT < 1 ? 1 : FIT < SOURCES ? FIT : SOURCES;
@@ -85,7 +85,7 @@ __device__ inline Result pasted(const Row& row) {
   const Pastes pastes(row);
   Pixels pixels = {};
   each_source(row, [&](int k) { return pastes.shown(k); }, [&](int k, const Pixels& source) {
-    pixels.paste(source, k == 0 ? ALL : pastes.shown(k));
+    pixels.paste(source, k == 0 ? ALL : pastes.shown(k));  // The partners then cover their parts.
   });
   if constexpr (!NORMALIZE && ERASE == NEVER) {
     // Bit for bit, as a mask of ids needs it.

@@ -59,14 +59,15 @@ struct Pack {
       for (int i = 0; i < WORDS; i++) {
         float m[4] = {};
 #pragma unroll
-        for (int e = 0; e < EACH && e < V; e++) m[e] = value(i * EACH + e);
+        for (int e = 0; e < EACH && i * EACH + e < V; e++) m[e] = value(i * EACH + e);
         pack.words.at[i] = T::pack(m);
       }
     }
     return pack;
   }
 
-  // Every bit is set in element e if bit e of `chosen` is.
+  // Every bit is set in element e if bit e of `chosen` is. The first product moves each bit to the
+  // bottom of its element, and the second fills the element.
   __device__ static Pack ones(unsigned chosen) {
     Pack pack;
 #pragma unroll
@@ -103,7 +104,8 @@ struct Pack {
     return pack;
   }
 
-  // The word whose n-th byte is the pack's `byte(n)`. One instruction takes bytes from two words.
+  // The word whose n-th byte is the pack's `byte(n)`. One instruction takes bytes from two words:
+  // each hexadecimal digit of its selector names a byte, 0 to 3 of the first or 4 to 7 of the second.
   template <class Byte>
   __device__ unsigned word_of(Byte byte) const {
     const int low = byte(0) / 4, high = byte(3) / 4;

@@ -1,7 +1,8 @@
 // A warp's share of a row in gather.cu, a tile of 32 runs, and how it is written.
 //
 // Lanes that stored their own runs would each write parts of many sectors. So they put the runs
-// side by side in shared memory, and then copy the tile out together.
+// side by side in shared memory, and then copy the tile out together. Where two runs overlap, both
+// write the same bytes.
 #pragma once
 
 #include "args.cuh"
@@ -39,7 +40,7 @@ __device__ inline void stage(const Args& args, const RunInPlane& run, char* stag
     }
   } else {
     // The aligned words within the run, and then the elements at either end that those may miss.
-    const unsigned lead = OUT::SIZE < 4 ? -at % 4 : 0;
+    const unsigned lead = OUT::SIZE < 4 ? -at % 4 : 0;  // Bytes up to the next whole word.
     unsigned* words = reinterpret_cast<unsigned*>(staged + at + lead);
 #pragma unroll
     for (int i = 0; i < run.WORDS - 1; i++) {
@@ -57,6 +58,7 @@ __device__ inline void stage(const Args& args, const RunInPlane& run, char* stag
 // Copies `count` bytes to `out`. They lie as far into `staged` as `out` is into its sector.
 __device__ inline void copy_out(const char* staged, Address out, unsigned count, unsigned lane) {
   const Address sector = out / SECTOR * SECTOR;
+  // Places count from the start of that sector.
   const unsigned skew = out % SECTOR, last_sector = (skew + count) / SECTOR * SECTOR;
   const unsigned first = SECTOR + 16 * lane;
 #pragma unroll
@@ -69,7 +71,7 @@ __device__ inline void copy_out(const char* staged, Address out, unsigned count,
   for (int n = 0; n * WARP * OUT::SIZE < 2 * SECTOR; n++) {
     const unsigned byte = (n * WARP + lane) * OUT::SIZE;
     const unsigned at = byte < SECTOR ? byte : last_sector + byte - SECTOR;
-    if (at - skew >= count) continue;
+    if (at - skew >= count) continue;  // Also before `skew`, where it wraps around.
     *global<OUT::Bits>(sector + at) = *reinterpret_cast<const OUT::Bits*>(staged + at);
   }
 }

@@ -95,6 +95,7 @@ struct Piece {
     const ViewAxis& x = args.axes[0];
     int position = view.position(0), direction = view.is_mirrored(0) ? -1 : 1;
     if (CROP == REFLECTED && cut_of(0) >= 0) {
+      // Fold pixel p into the sample, and go back from there in a straight line to pixel 0.
       position += p * direction;
       fold(x, position, direction);
       position -= p * direction;
@@ -102,11 +103,13 @@ struct Piece {
     goes_backwards = direction < 0;
     inside = wanted;
     if (CROP >= PADDED && cut_of(0) >= 0) {
+      // The first pixel in the sample: 3, for a run that goes forwards from position -3.
       const int enters = goes_backwards ? position + 1 - x.source_size : -position;
       inside &= between(enters, enters + x.source_size);
     }
     offset += (long long)(goes_backwards ? position - (PIXELS - 1) : position) * x.stride;
     start = batch + offset;
+    // As an unsigned number, an offset before the range is beyond its end too.
     is_wide = IN_LAYOUT != STRIDED && Address(offset - args.safe_start) < Address(args.safe_bytes);
     if (!is_wide || !inside) return;
 #pragma unroll
@@ -180,6 +183,7 @@ struct Reader {
       });
       pixels.paste(fill, missing);
     }
+    // Each turn takes the piece of some missing pixel, and so at least that one.
     while (CROP == REFLECTED && missing) {
       piece.fetch(view, batch, line, missing, 31 - __clz(missing));
       pixels.paste(piece.settle(args), piece.inside);

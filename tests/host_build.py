@@ -20,7 +20,7 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="fastmix-host-")
 @cache
 def build(variant):
     library = Path(_FOLDER.name) / ("_".join(map(str, [variant.kernel, *variant])) + ".so")
-    checks = "address,undefined" if SANITIZE else "alignment"  # A GPU traps on misalignment.
+    checks = "address,undefined" if SANITIZE else "alignment,bounds"  # A GPU traps on misalignment.
     subprocess.run(
         [COMPILER, "-std=c++17", "-O0", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique",
          "-fno-exceptions", "-fvisibility-inlines-hidden",

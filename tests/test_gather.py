@@ -5,6 +5,9 @@ import pytest
 import torch
 
 from fastmix import Crop, Erase, Mixup, Normalize, Plan, trials
+from fastmix.arrays import describe
+from fastmix.backends import cuda
+from fastmix.fields import inputs
 from fastmix.fields.inputs import BLENDED
 
 from . import host_build
@@ -106,3 +109,28 @@ def test_the_trials_for_users_agree_and_reach_both_kernels():
         ]
     assert not any(verdicts)
     assert [variant.kernel for variant in variants] == ["mix"] * 6 + ["gather"] * 7
+
+
+def unread(*shape):
+    """Untouched pages take no memory."""
+    return torch.empty(shape, dtype=torch.uint8)
+
+
+def test_samples_of_more_than_a_gibibyte():
+    with host_build.recording() as variants:
+        Mixup(backend="cuda")(unread(1, 2**30 + 3))
+    assert [variant.kernel for variant in variants] == ["gather"]
+
+
+def test_a_crop_of_too_large_a_sample_is_left_to_the_reference():
+    options, spec = Mixup(crop=Crop(32)), describe(unread(1, 2, 2**15, 2**15))
+    field = inputs.field(options, spec, None, "x", None, is_first=True, cuts=False, inplace=False)
+    assert "is over" in cuda.unfit(field)
+
+
+@on_kernel
+def test_one_sample_expanded_to_a_batch(backend):
+    x = values((1, 3, 20, 30), "uint8", np.random.default_rng(0))
+    mix = Mixup(crop=Crop(16, 2), mirror="W", normalize=RECIPE, seed=0)
+    wanted = mix.replace(backend="reference")(x.expand(5, -1, -1, -1))
+    assert_same(mix.replace(backend="cuda")(x.to(backend.device).expand(5, -1, -1, -1)), wanted)

@@ -14,8 +14,8 @@ from cuda.bindings import nvrtc
 import fastmix
 
 from .. import results
-from .calls import calls
-from .count import Cost
+from ..calls import calls
+from .count import Cost, cost_of
 
 _SHOWN_INSTRUCTIONS = 12
 
@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--details", action="store_true", help="each unit and instruction")
     parser.add_argument("--json", type=Path, help="default: benchmarks/results/, for a whole run")
     args = parser.parse_args()
-    chosen = {name: count for name, count in calls().items() if re.search(args.only, name)}
+    chosen = {name: ready for name, ready in calls().items() if re.search(args.only, name)}
     if not chosen:
         parser.error(f"no call's name matches {args.only!r}")
 
@@ -58,9 +58,9 @@ def main() -> None:
         row.format("simulated", "kernel", "instructions", "registers", "busiest", "load", "stores")
     )
     cells = []
-    for name, count in chosen.items():
+    for name, ready in chosen.items():
         torch.manual_seed(0)
-        cost = count()
+        cost = cost_of(ready("cpu"))
         cells.append(_cell(name, cost))
         print(row.format(*cells[-1].values()), flush=True)
         if args.details:

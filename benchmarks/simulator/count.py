@@ -11,6 +11,7 @@ import numpy as np
 
 from fastmix.backends.cuda.launch import Launch
 
+from ..calls import Ready
 from .host import SimulatedGpu, as_cuda_backend
 from .kernel import kernel_of
 from .memory import SECTOR_BYTES
@@ -91,17 +92,11 @@ class Cost:
         return self.counts["written sectors"] * SECTOR_BYTES / self.written_bytes
 
 
-def cost_of(call: Callable[[], Any], input_itemsize: int, draws: int) -> Cost:
-    """`call` mixes host tensors with backend="cuda". The counts are the mean of its `draws`."""
+def cost_of(call: Ready) -> Cost:
+    """`call` has its data on the host. The counts are the mean of its draws."""
     gpu = _CountingGpu()
     with as_cuda_backend(gpu):
-        for _ in range(draws):
-            result = call()
-    first, *rest = result if isinstance(result, tuple) else (result,)
-    return Cost(
-        counts={name: total / draws for name, total in gpu.totals.items()},
-        variants=gpu.variants,
-        elements=first.numel(),
-        read_bytes=first.numel() * input_itemsize,
-        written_bytes=first.nbytes + sum(part.nbytes for part in rest),
-    )
+        for _ in range(call.draws):
+            result = call.run()
+    counts = {name: total / call.draws for name, total in gpu.totals.items()}
+    return Cost(counts, gpu.variants, result[0].numel(), *call.traffic(result))

@@ -38,7 +38,8 @@ def reads(field: Input) -> bool:
 
 
 def unfit(field: Input) -> str:
-    if field.sample_size * ITEMSIZE[field.spec.dtype] > MOST_SAMPLE_BYTES:
+    elements = max(field.sample_size, math.prod(field.spec.shape[1:]))  # After a crop, and before.
+    if elements * ITEMSIZE[field.spec.dtype] > MOST_SAMPLE_BYTES:
         return f"one sample is over {MOST_SAMPLE_BYTES} bytes"
     if (field.view or field.cut) and len(field.shape) - 1 > MAX_AXES:
         return f"one sample has over {MAX_AXES} axes"

@@ -121,8 +121,12 @@ def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
 
 
 def _geometry(field: Input, runs: Runs) -> dict[str, Any]:
+    reflects = field.view is not None and field.view.reflects
+
     def member(axis: Axis, mask_step: int = 0) -> tuple[Any, ...]:
-        size, period = divisor(axis.size), divisor(max(2 * axis.source_size - 2, 1))
+        may_reflect = reflects and axis.cut >= 0  # Then its size is bounded, so that twice it fits.
+        size = divisor(axis.size)
+        period = divisor(max(2 * axis.source_size - 2, 1) if may_reflect else 1)
         return size, period, axis.source_size, axis.stride, axis.mirror, axis.noise_step, mask_step
 
     axes, mask_step = [], 1
