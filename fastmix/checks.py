@@ -3,11 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 def number(name: str, value: object, most: float = math.inf) -> float:
@@ -51,7 +48,7 @@ def saved_state(owner: str, saved: object, keys: list[str], version: int) -> Non
         raise ValueError(f"a state of {owner} must have the keys {keys}, got {list(saved)}")
 
 
-def instance(name: str, value: object, cls: type[T]) -> T:
+def instance[T](name: str, value: object, cls: type[T]) -> T:
     if not isinstance(value, cls):
         raise TypeError(f"{name} must be a fastmix.{cls.__name__}, got {value!r:.80}")
     return value

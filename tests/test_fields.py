@@ -198,7 +198,10 @@ def test_a_workers_results_are_ordinary_to_a_function_around_collate():
         return batch[0][:, :1], batch[1].mul_(2)
 
     samples = list(zip(large, range(4), strict=True)) * 8
-    for out, targets in list(DataLoader(samples, 4, num_workers=1, collate_fn=wrapped)):
+    loader = DataLoader(
+        samples, 4, num_workers=1, collate_fn=wrapped, multiprocessing_context="fork"
+    )
+    for out, targets in list(loader):
         torch.testing.assert_close(out[:, 0, 0, 0], targets @ Y.float() / 2)
 
 

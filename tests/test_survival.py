@@ -20,6 +20,7 @@ import torch, fastmix
 torch.set_num_threads(2)
 x, mix = torch.ones(16, 1 << 20), fastmix.Mixup()
 """
+ONE_FORK = {"num_workers": 1, "multiprocessing_context": "fork"}
 HALF = "import numpy as np, fastmix; print(fastmix.Mixup()(np.ones((4, 64), 'float16')).sum())"
 
 
@@ -59,15 +60,15 @@ def test_collate_from_several_threads_in_one_worker():
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(collate, [samples[i::4] for i in range(4)]))
 
-    loader = DataLoader(numbered(), 16, num_workers=1, collate_fn=four_at_once)
+    loader = DataLoader(numbered(), 16, collate_fn=four_at_once, **ONE_FORK)
     for batches in [*loader, *loader, *loader]:
         for batch in batches:
             assert_consistent(*batch)
 
 
 def test_collate_without_memfd_create(monkeypatch):
-    monkeypatch.delattr(os, "memfd_create")
-    for batch in DataLoader(numbered(24), 2, num_workers=1, collate_fn=Collate(Mixup(24))):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    for batch in DataLoader(numbered(24), 2, collate_fn=Collate(Mixup(24)), **ONE_FORK):
         assert_consistent(*batch)
 
 

@@ -30,9 +30,10 @@ TRACERS = {
     "make_fx": make_fx,
     "fake": partial(make_fx, tracing_mode="fake"),
     "pre-dispatch": partial(make_fx, pre_dispatch=True),
-    "jit": lambda function: partial(torch.jit.trace, function),
     "export": exported,
 }
+if hasattr(torch.jit, "trace"):
+    TRACERS["jit"] = lambda function: partial(torch.jit.trace, function)
 CALLS = {
     "plan": lambda mix, x: mix(x, plan=PLAN),
     "call": lambda mix, x: mix(x),

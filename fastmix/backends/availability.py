@@ -21,8 +21,12 @@ def why_not(backend: str, gpu: int | None = None) -> str:
                     return "NUMBA_DISABLE_JIT is set; unset it"
             return _why_not_cuda(gpu) if backend == "cuda" else ""
     except Exception as error:  # A broken install raises all sorts, and the fallback still works.
-        package = "numba" if backend == "numba" else f"'{_CUPY[cuda_major()]}[ctk]'"
+        package = "numba" if backend == "numba" else _cuda_packages(cuda_major())
         return f"{first_line(error)}; run: pip install --upgrade {package}"
+
+
+def _cuda_packages(major: int) -> str:
+    return f"{_CUPY[major]} 'cuda-toolkit[cudart,nvrtc]=={major}.*'"
 
 
 def _why_not_cuda(gpu: int | None) -> str:
@@ -31,7 +35,7 @@ def _why_not_cuda(gpu: int | None) -> str:
     if wrong:
         return (
             f"{wrong[0]} is installed beside CUDA {major} packages; run: "
-            f"pip uninstall -y {' '.join(_CUPY.values())} && pip install '{_CUPY[major]}[ctk]'"
+            f"pip uninstall -y {' '.join(_CUPY.values())} && pip install {_cuda_packages(major)}"
         )
     import cupy
 

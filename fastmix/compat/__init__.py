@@ -3,10 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from typing import Any
 
 _torch: Any = None  # `compat.torch`, once torch is in use.
 
@@ -30,11 +27,14 @@ def enters_graph() -> bool:
     """Whether torch.compile is tracing this code, for a graph that stays in this process."""
     compiler = sys.modules["torch"].compiler
     # Up to torch 2.10, the public `is_exporting` is always true while dynamo traces.
-    is_exporting = getattr(compiler, "_is_exporting_flag", False)
+    if hasattr(compiler, "_is_exporting_flag"):
+        is_exporting = compiler._is_exporting_flag
+    else:
+        is_exporting = compiler.is_exporting()
     return bool(compiler.is_dynamo_compiling() and not is_exporting)
 
 
-def unwatched(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+def unwatched[**P, R](function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Call it outside torch's compiler, and refuse tracers, which would make its draw constant."""
     from .torch import refusing_tracers
 
@@ -45,7 +45,7 @@ def unwatched(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     return outside_graph(refusing_tracers, function, *args, **kwargs)
 
 
-def eager(function: Callable[P, R]) -> Callable[P, R]:
+def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A function that is always called `unwatched`."""
 
     @wraps(function)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
+from torch.utils.module_tracker import ModuleTracker
 
 # torch has no public way to ask for these three. Without them every batch is left to torch's own
 # operators, which is right under any mode and transform.
@@ -15,8 +16,8 @@ _transforms = getattr(torch._C, "_are_functorch_transforms_active", lambda: True
 _any_mode = getattr(_python_dispatch, "is_in_torch_dispatch_mode", lambda: True)
 
 # While it is set, torch.compile is offered every Python call. Without it, it counts as set once the
-# compiler is imported. In torch 2.6, asking for it drops a reference, and in the end crashes.
-_eval_frame = torch.__version__ >= "2.10" and getattr(torch._C._dynamo, "eval_frame", None)
+# compiler is imported.
+_eval_frame = getattr(torch._C._dynamo, "eval_frame", None)
 _frame_hook = getattr(
     _eval_frame, "get_eval_frame_callback", lambda: sys.modules.get("torch._dynamo")
 )
@@ -51,7 +52,7 @@ def in_backward() -> bool:
     try:
         return bool(torch._C._current_graph_task_id() != -1)
     except AttributeError:
-        return bool(torch.utils.module_tracker.ModuleTracker().is_bw)
+        return bool(ModuleTracker().is_bw)
 
 
 def is_watched() -> bool:

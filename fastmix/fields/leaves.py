@@ -58,7 +58,7 @@ def walk_fields(fields: Any, batch: Any) -> tuple[list[Any], Structure, list[Any
     rules: list[Any] = []
 
     def walk(rule: Any, value: Any, path: Any) -> Structure:
-        if not isinstance(rule, (dict, tuple)):  # torch 2.6 cannot trace `dict | tuple`.
+        if not isinstance(rule, dict | tuple):
             leaves.append(value)
             rules.append(rule)
             return None

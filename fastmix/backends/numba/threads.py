@@ -29,7 +29,7 @@ class _Share:
     def __init__(self, work: Callable[[], None], arrays: Any) -> None:
         # The work has bare addresses. Their arrays must outlive it, even if the caller is gone.
         self._pending: Any = work, arrays
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # An interrupt can leave it in the caller's hands.
         self.error: Exception | None = None
 
     def finish(self, cancel: bool = False) -> None:
@@ -40,6 +40,12 @@ class _Share:
                     pending[0]()
             except Exception as error:
                 self.error = error
+
+    def help(self) -> None:
+        """Do the work, unless the caller has come to it."""
+        if self._lock.acquire(blocking=False):
+            self.finish()
+            self._lock.release()
 
 
 class _Pool:
@@ -55,7 +61,7 @@ class _Pool:
 
     def _serve(self) -> None:
         while True:
-            self.shares.get().finish()
+            self.shares.get().help()
 
 
 _pool = _Pool()
