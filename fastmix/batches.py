@@ -1,6 +1,5 @@
 """Batches straight from whole arrays, with no DataLoader and no workers."""
 
-import sys
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import pairwise
 from numbers import Number
@@ -8,39 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from . import checks
+from . import checks, migrations
 from .arrays import kind_of
 from .compat import eager
-from .draw import seeding
+from .draw import epochs, seeding
 from .draw import views as view_draws
+from .draw.epochs import Split
 from .draw.rates import Rates
 from .fields import labels as label_rule
 from .fields.containers import holds_fields, keys_of, rebuilt
-from .fields.keep import Keep
 from .fields.leaves import matching_keys
+from .fields.picking import is_lazy, pick, read
 from .fields.selection import Selection
 from .masks import with_plan
 from .mixup import Mixup
 from .program import Program, check_batch
 from .views import Views
 
-FORMAT = 1
+FORMAT = 2
 _VIEWS_AHEAD = 8192  # Samples whose views are drawn at once, which spares each batch the Python.
-_ORDER, _VIEWS = 2**63, 2**63 + 1  # Keys that no step has.
+_VIEWS = 2**63 + 1  # A key that no step has.
+_LOOKED_AT = 256  # How many items of a list tell what it holds.
 _SECOND = object()
 
 
 class Batches:
     """Picks, transforms and mixes each batch in one pass. Each `iter()` is the next epoch.
 
-    Under torch.distributed the ranks get disjoint shares of one shuffle, and equally many batches.
-
     Args:
-        data: a tuple or dict of whole arrays of one length: NumPy, memory-mapped, torch or CuPy.
+        data: a tuple or dict of whole arrays of one length: NumPy, memory-mapped, torch or CuPy;
+            or h5py's or Zarr's, which are read a batch at a time.
         mix: the mixer.
         batch_size: for each rank.
         drop_last: leave out a last batch that is smaller.
-        device: if given, the data is put there once, as torch tensors.
+        shard: whether the ranks of torch.distributed get disjoint shares, and equally many
+            batches. By default they do if it shuffles.
+        device: if given, batches are torch tensors there. Data in memory is put there once.
         inputs: the position or key of the input in `data`, or a tuple of them.
         labels: that of the labels, or None; by default the second field, if there is one. The rows
             of other fields are only picked. A mixer with `fields` needs neither.
@@ -54,6 +56,7 @@ class Batches:
         *,
         shuffle: bool = True,
         drop_last: bool = False,
+        shard: bool | None = None,
         device: Any = None,
         inputs: Any = 0,
         labels: Hashable = _SECOND,
@@ -62,6 +65,7 @@ class Batches:
         self.batch_size = checks.integer("batch_size", batch_size, least=1)
         self.shuffle = checks.flag("shuffle", shuffle)
         self.drop_last = checks.flag("drop_last", drop_last)
+        self.shard = self.shuffle if shard is None else checks.flag("shard", shard)
         keys = keys_of(data)
         if not keys:
             raise TypeError(
@@ -79,26 +83,31 @@ class Batches:
         self._samples = lengths[0]
         self._x, self._y = self._selection.take(self._fields)
         self._unnamed = [key for key in keys if rules[key] is None]
-        # How many epochs have begun; the last one's key; its batches so far; whether to finish it.
-        self._epochs = self._key = self._position = 0
-        self._resumed_split: list[int] | None = None
+        self._epochs = 0  # How many have begun. The next three are of the last one.
+        self._key = 0  # The mixer's step as it began.
+        self._order = "0x0"
+        self._position = 0  # Its batches so far.
+        self._resumed_split: list[int] | None = None  # Of a state that has just been loaded.
+        self._channel: str | None = None  # Where rank 0 tells the other ranks its orders.
 
-    def _split(self) -> list[int]:
-        """What a position in an epoch depends on."""
-        distributed = sys.modules.get("torch.distributed")
-        in_group = distributed is not None and seeding.group_rank() is not None
-        ranks = distributed.get_world_size() if distributed and in_group else 1
-        return [self._samples, self.batch_size, ranks, self._count(ranks)]
+    def _is_unfinished(self) -> bool:
+        """Whether a state from the middle of an epoch has just been loaded."""
+        return self._resumed_split is not None and 0 < self._position < self._resumed_split[-1]
 
-    def _count(self, ranks: int) -> int:
-        least, most = self._samples // ranks, -(-self._samples // ranks)
-        count = least // self.batch_size if self.drop_last else -(-most // self.batch_size)
-        if count > least:
-            raise ValueError(
-                f"{self._samples} samples do not make {count} batches on each of {ranks} ranks; "
-                "raise batch_size, or pass drop_last=True"
-            )
-        return count
+    def _split(self) -> Split:
+        """An unfinished epoch stays sharded if it began so."""
+        was_sharded = self._is_unfinished() and Split(*self._resumed_split or ()).ranks > 1
+        group, ranks = seeding.group(), 1
+        if seeding.worker() is not None:
+            group = group or self.mix.stream.parent_group
+            if self.shard and group is not None and group.size > 1:
+                raise ValueError(
+                    "the ranks cannot agree on their shares inside a DataLoader's workers; iterate "
+                    "over Batches itself, or give each rank its own data and pass shard=False"
+                )
+        elif group is not None and (self.shard or was_sharded):
+            ranks = group.size
+        return Split.of(self._samples, self.batch_size, ranks, self.drop_last)
 
     @property
     def sampler(self) -> "Batches":
@@ -106,35 +115,38 @@ class Batches:
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Number the next epoch, from 0, unless a state has just been loaded. It is never needed.
+        """Number the next epoch, from 0, so that a restarted run goes on with new draws.
 
-        A run that is restarted without a state then gets other shuffles and views than its first.
+        After `load_state_dict`, a later epoch than the saved one drops what was left of that.
         """
-        if self._resumed_split is None:
-            self._epochs, self._position = checks.integer("epoch", epoch, most=2**62), 0
+        checks.integer("epoch", epoch, most=2**62)
+        self.mix.stream.begin_epoch(epoch)
+        if self._resumed_split is None or epoch >= self._epochs:
+            self._epochs, self._position = int(epoch), 0
 
     def __len__(self) -> int:
-        return self._split()[-1]
+        return self._split().batches
 
     def __iter__(self) -> Iterator[Any]:
-        mix, split = self.mix, self._split()
-        for key in self._unnamed if mix.changes_pixels() else ():
-            self._selection.check_unnamed(key, self._fields[key], self._x, batched=True)
-        if self._resumed_split is None or self._position in (0, self._resumed_split[-1]):
-            self._epochs, self._key, self._position = self._epochs + 1, mix.stream.take_step(), 0
-        elif self._resumed_split != split:
+        mix, split, group = self.mix, self._split(), seeding.group()
+        rank = group.rank if group is not None and split.ranks > 1 else 0
+        self._check_unnamed()
+        if not self._is_unfinished():
+            self._begin_epoch(split, rank)
+        elif self._resumed_split != list(split):
             raise ValueError(
                 "the state is from the middle of an epoch with [samples, batch size, ranks, "
-                f"batches] = {self._resumed_split}, but now they are {split}; resume with the same"
+                f"batches] = {self._resumed_split}, but now they are {list(split)}; resume with "
+                "the same"
             )
         self._resumed_split, epoch, key = None, self._epochs, self._key
-        order, edges = self._share(split[2], split[3])
+        order, edges = split.share(self._order if self.shuffle else None, rank)
         ahead, first, views = max(_VIEWS_AHEAD // self.batch_size, 1), 0, None
         for number, (start, stop) in list(enumerate(pairwise(edges)))[self._position :]:
             if mix.has_views and (views is None or number % ahead == 0):
-                group = number - number % ahead
-                first, last = edges[group], edges[min(group + ahead, len(edges) - 1)]
-                views = self._views(order[first:last], epoch, key, group)
+                lead = number - number % ahead
+                first, last = edges[lead], edges[min(lead + ahead, len(edges) - 1)]
+                views = self._views(order[first:last], epoch, key, lead)
             batch = self._batch(
                 order[start:stop], views and views.rows(slice(start - first, stop - first))
             )
@@ -142,17 +154,18 @@ class Batches:
                 self._position = number + 1
             yield batch
 
-    def _share(self, ranks: int, count: int) -> tuple[np.ndarray, list[int]]:
-        """This rank's rows in this epoch, and where its batches start and end."""
-        order = np.arange(self._samples)
-        if self.shuffle:  # The ranks' mixers may have different seeds, but their epochs are alike.
-            key = (self.mix.seed, self._key) if ranks == 1 else ()
-            seeding.generator(_ORDER, self._epochs, *key).shuffle(order)
-        order = order[seeding.group_rank() or 0 :: ranks].copy()
-        edges = [min(number * self.batch_size, len(order)) for number in range(count + 1)]
-        if count and edges[-2] == edges[-1]:  # Other ranks have one sample more.
-            edges[-2] -= 1
-        return order, edges
+    def _begin_epoch(self, split: Split, rank: int) -> None:
+        self._epochs, self._key, self._position = self._epochs + 1, self.mix.stream.take_step(), 0
+        self._order = epochs.new_order(self.mix.stream, self._epochs, self._key)
+        if self.shuffle and split.ranks > 1:  # The ranks' mixers may have different seeds.
+            self._channel = self._channel or epochs.new_channel(split)
+            self._order = epochs.of_rank_0(self._order, self._channel, self._epochs, rank)
+
+    def _check_unnamed(self) -> None:
+        for key in self._unnamed if self.mix.changes_pixels() else ():
+            value = self._fields[key]
+            value = value[:_LOOKED_AT] if isinstance(value, list | tuple) else value
+            self._selection.check_unnamed(key, value, self._x, batched=True)
 
     def _check(self, rows: np.ndarray, rates: Rates) -> tuple[Program, Any]:
         options, cuts = self.mix.program_options, rates.cutmix_alpha > 0
@@ -174,24 +187,45 @@ class Batches:
         if mix.return_plan:
             mixed = with_plan(mix, mixed, plan, self._y is not None)
         if self._unnamed:
-            pick = Keep(self._samples).checked
-            fields = fields | {key: pick(fields[key], rows) for key in self._unnamed}
+            fields = fields | {key: pick(fields[key], rows, self._samples) for key in self._unnamed}
         return self._selection.put(self._cls, fields, mixed)
 
     def state_dict(self) -> dict[str, Any]:
         """The mixer's state and the position, as plain values. Rank 0's serves all ranks."""
-        position = {"epochs": self._epochs, "key": self._key, "position": self._position}
-        split = self._resumed_split or self._split()
-        return {"format": FORMAT, "mix": self.mix.state_dict(), "split": split} | position
+        return {
+            "format": FORMAT,
+            "mix": self.mix.state_dict(),
+            "split": list(self._resumed_split or self._split()),
+            "epochs": self._epochs,
+            "key": self._key,
+            "order": self._order,
+            "position": self._position,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next `iter()` finishes the saved epoch, or begins the next if that had ended."""
-        keys = ["format", "mix", "split", "epochs", "key", "position"]
-        checks.saved_state("Batches", state, keys, FORMAT)
-        position = [checks.integer(name, state[name]) for name in keys[3:]]
+        state = migrations.batches_state(state)
+        checks.saved_state("Batches", state, list(self.state_dict()), FORMAT)
+        counts = [checks.integer(name, state[name]) for name in ("epochs", "key", "position")]
         split = [checks.integer("each number in split", number) for number in state["split"]]
+        order = hex(int(state["order"], 16))
         self.mix.load_state_dict(state["mix"])
-        (self._epochs, self._key, self._position), self._resumed_split = position, split
+        self._epochs, self._key, self._position = counts
+        self._order, self._resumed_split = order, split
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(migrations.batches_pickle(pickled))
+
+
+class _ReadToDevice:
+    """A lazy array whose rows go to a device as they are read."""
+
+    def __init__(self, array: Any, device: Any) -> None:
+        self._array, self._device = array, device
+        self.shape, self.chunks = array.shape, array.chunks
+
+    def __getitem__(self, index: np.ndarray) -> Any:
+        return _on_device(read(self._array, index), self._device)
 
 
 def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> Any:
@@ -206,12 +240,16 @@ def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> 
             _whole(rule[k] if is_nested else rule, value[k], key, device, lengths) for k in keys
         ]
         return rebuilt(type(value), keys, parts)
-    array = value if kind_of(value) else label_rule.stack(value)
-    if not array.ndim:
+    array = value if kind_of(value) or is_lazy(value) else label_rule.stack(value)
+    if not array.shape:
         raise TypeError(f"field {key!r} of data must be an array of samples, got {value!r:.80}")
-    lengths.append(len(array))
+    lengths.append(array.shape[0])
     if device is None:
         return array
+    return _ReadToDevice(array, device) if is_lazy(array) else _on_device(array, device)
+
+
+def _on_device(array: Any, device: Any) -> Any:
     from .arrays.torch import upload
 
     return upload(array, device)

@@ -36,14 +36,18 @@ def choice(name: str, value: object, *allowed: str) -> str:
     return value
 
 
+def known_format(what: str, found: object, version: int) -> None:
+    if found != version:
+        raise ValueError(
+            f"{what} has format {found!r}, but this fastmix reads formats up to {version}; "
+            "upgrade fastmix"
+        )
+
+
 def saved_state(owner: str, saved: object, keys: list[str], version: int) -> None:
     if not isinstance(saved, Mapping) or "format" not in saved:
         raise ValueError(f"expected what {owner}.state_dict() returns, got {saved!r:.200}")
-    if saved["format"] != version:
-        raise ValueError(
-            f"the state has format {saved['format']!r}, but this fastmix reads format {version}; "
-            "upgrade fastmix"
-        )
+    known_format("the state", saved["format"], version)
     if set(saved) != set(keys):
         raise ValueError(f"a state of {owner} must have the keys {keys}, got {list(saved)}")
 

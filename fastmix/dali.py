@@ -1,6 +1,7 @@
 """Mixup as an operator in a DALI pipeline."""
 
 import itertools
+import weakref
 from typing import Any
 
 from nvidia.dali import Pipeline, StreamPolicy, fn, types
@@ -50,7 +51,7 @@ def mixup(images: Any, labels: Any = None, mix: Any = None) -> Any:
             "with StreamPolicy.PER_OPERATOR a later operator could read a result whose memory is "
             "already reused; leave stream_policy at its default"
         )
-    operator = _Operator(mix, structure, named, has_checkpoints(pipeline))
+    operator = _Operator(mix, structure, named, pipeline)
     headers = operator.headers(nodes, pipeline.exec_dynamic or not gpu, gpu)
     callback = (on_gpu if gpu else on_cpu)(operator.mix, len(given), len(headers))
     given = [node.gpu() if gpu else node for node in (*given, *headers)]
@@ -77,7 +78,8 @@ def _leaves(mix: Mixup, images: Any, labels: Any) -> tuple[list[Any], Structure,
         nodes, structure = flatten(batch)
         named = ["input"] * (len(nodes) - (labels is not None)) + ["labels"] * (labels is not None)
     else:
-        nodes, structure, named = walk_fields(mix.fields, batch)
+        nodes, structure, of_fields = walk_fields(mix.fields, batch)
+        named = list(of_fields)
     if not nodes or not all(isinstance(node, DataNode) for node in nodes):
         raise TypeError(
             f"images and labels must be DALI DataNodes, got {[type(n).__name__ for n in nodes]}; "
@@ -111,8 +113,9 @@ class _Operator:
     with checkpoints the key of the draw. That is from a random operator, which they restore.
     """
 
-    def __init__(self, mix: Mixup, structure: Structure, named: list[Any], restored: bool) -> None:
-        self._mix, self._structure, self._rules, self._restored = mix, structure, named, restored
+    def __init__(self, mix: Mixup, structure: Structure, named: list[Any], pipeline: Any) -> None:
+        self._mix, self._structure, self._rules = mix, structure, named
+        self._has_checkpoints, self._pipeline = has_checkpoints(pipeline), weakref.ref(pipeline)
         self._dense = [leaf for leaf, rule in enumerate(named) if rule in rules.DENSE]
         self.first = named.index("input") if "input" in named else self._dense[0]
         may_pair = [leaf for leaf, rule in enumerate(named) if rules.gives_pair(rule)]
@@ -126,7 +129,7 @@ class _Operator:
     def headers(self, nodes: list[Any], host_sees: bool, gpu: bool) -> list[Any]:
         """Only the dynamic executor lets the host see the layout of GPU data."""
         found = [nodes[leaf].property("layout") for leaf in self._dense if host_sees]
-        if self._restored:
+        if self._has_checkpoints:
             seed = int(seeding.generator(self._mix.seed, self._step).integers(2**31))
             keys = fn.random.uniform(range=(1, 2**30), shape=[4], dtype=types.INT32, seed=seed)
             found.append(fn.permute_batch(keys, indices=fn.zeros(dtype=types.INT32)))
@@ -137,8 +140,10 @@ class _Operator:
         mix, arrays = self._mix, iter(batches)
         leaves = [None if rule == "keep" else next(arrays) for rule in self._rules]
         rates = mix.stream.rates.read()
-        if self._restored:
-            key = headers.pop()
+        if self._has_checkpoints:
+            if not getattr(self._pipeline(), "is_restored_from_checkpoint", True):
+                mix.stream.restart = rates.resumes  # Its random operator has started over.
+            key = (*headers.pop(), mix.stream.restart) if mix.stream.restart else headers.pop()
         else:  # The count starts over at a resume. The 0 sets it apart from a worker's key.
             key = self._step, next(self._batches), rates.resumes, 0
         cuts = rates.cutmix_alpha > 0

@@ -1,23 +1,23 @@
 """The mixer."""
 
-import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import checks, foreign, handles
+from . import checks, foreign, handles, migrations
 from .arrays import ForeignArray
 from .compat import eager, enters_graph, is_watched, unwatched
 from .draw import draw, why_not_cut
 from .draw.rates import Rates
-from .draw.stream import Stream
+from .draw.streams import Stream
 from .draw.views import draw as draw_views
 from .fields.inputs import frame_of
 from .masks import Plan, with_plan
-from .options import DEFAULTS, Options, checked, for_programs
+from .options import DEFAULTS, Options, as_plain, checked, for_programs, from_plain
 from .plan import read_only
 from .program import check_batch, plan_cuts
 
+PICKLE_FORMAT = 1
 _ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
 
 
@@ -77,6 +77,7 @@ class Mixup(Options):
     stream: Stream
     program_options: Options
     handle: str
+    number: Any
     enabled = _rate("enabled")
     prob = _rate("prob")
     alpha = _rate("alpha")
@@ -85,11 +86,15 @@ class Mixup(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_effect(**vars(self))
+        self._start()
+
+    def _start(self) -> None:
+        """Hand the options that change, and the seed, over to a new stream."""
         given = vars(self)
-        _check_effect(**given)
         rates = Rates(**{name: given.pop(name) for name in _ASSIGNABLE if name in given})
         self.program_options = for_programs(self)
-        self.handle = handles.register(self)
+        self.handle, self.number = handles.register(self)
         self.stream = Stream(given.pop("seed"), self.rank, rates)
 
     def __call__(
@@ -205,7 +210,7 @@ class Mixup(Options):
             rates, is_copy = mixer.stream.rates.read(), set(changes) <= {"backend"}
             is_random = mixer.mirror or mixer.erase or (mixer.crop and not mixer.crop.center)
             draws = rates.mixes or bool(is_random)
-            stream = copy.deepcopy(self.stream) if is_copy else self.stream.branch(draws)
+            stream = self.stream.copy() if is_copy else self.stream.branch(draws)
             stream.rank = mixer.rank
             stream.rates.write(prob=rates.prob, alpha=rates.alpha, cutmix_alpha=rates.cutmix_alpha)
             vars(mixer)["stream"] = stream
@@ -233,9 +238,19 @@ class Mixup(Options):
     def _assign(self, name: str, value: Any) -> None:
         self.stream.rates.write(**{name: checked(name, value)})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        vars(self)["handle"] = handles.register(self)
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no class but this one, which stays in this module for good."""
+        names = [field.name for field in dataclasses.fields(self)]
+        options = {name: as_plain(getattr(self, name)) for name in names}
+        return {"format": PICKLE_FORMAT, "options": options} | self.stream.pack()
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        pickled = migrations.mixer_pickle(pickled)
+        checks.known_format("the pickled mixer", pickled["format"], PICKLE_FORMAT)
+        options = DEFAULTS | pickled["options"] | {"seed": pickled["state"]["seed"]}
+        vars(self).update({name: from_plain(name, value) for name, value in options.items()})
+        self._start()
+        self.stream.unpack(pickled)
 
     def __copy__(self) -> "Mixup":
         return self.replace()

@@ -15,6 +15,7 @@ _OF_THE_DRAW = (
     "alpha", "cutmix_alpha", "switch_prob", "prob", "per", "pairing", "sources", "dominant", "seed",
     "rank",
 )  # fmt: skip
+_TRANSFORMS: dict[str, type] = {"crop": Crop, "erase": Erase, "normalize": Normalize}
 
 
 @dataclass(eq=False, repr=False)
@@ -157,15 +158,25 @@ def checked(name: str, value: Any) -> Any:
             return tuple(None if each is None else layout.check(each) for each in value)
         case "layout":
             return layout.check(value)
-        case "crop":
-            return checks.instance(name, value, Crop)
+        case "crop" | "erase" | "normalize":
+            return checks.instance(name, value, _TRANSFORMS[name])
         case "mirror":
             return layout.check_mirror(value)
-        case "erase":
-            return checks.instance(name, value, Erase)
-        case "normalize":
-            return checks.instance(name, value, Normalize)
     return value
+
+
+def as_plain(value: Any) -> Any:
+    """An option's value in Python's own types, as a pickle holds it."""
+    if isinstance(value, tuple(_TRANSFORMS.values())):
+        return dataclasses.asdict(value)  # type: ignore[call-overload]
+    if isinstance(value, dict):
+        return {key: as_plain(each) for key, each in value.items()}
+    return tuple(map(as_plain, value)) if isinstance(value, tuple) else value
+
+
+def from_plain(name: str, value: Any) -> Any:
+    is_transform = name in _TRANSFORMS and isinstance(value, dict)
+    return checked(name, _TRANSFORMS[name](**value) if is_transform else value)
 
 
 def for_programs(options: Options, **changes: Any) -> Options:

@@ -1,9 +1,10 @@
-"""What happens to fastmix's state when a process forks."""
+"""What tells one process from another, and what happens to fastmix's state at a fork."""
 
 import logging  # noqa: F401  Its fork hook must run after ours, as what ours waits for may log.
 import os
 import threading
 import weakref
+from pathlib import Path
 from typing import Any
 
 # A lock that another thread holds at a fork stays locked in the child for good, so a fork waits
@@ -11,6 +12,15 @@ from typing import Any
 LOCK = threading.RLock()
 held_at_fork: list[Any] = []
 _watchers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def identity(pid: int) -> tuple[int, int | None]:
+    """The id, which is used again, and the start time; None if it has ended, or without /proc."""
+    try:
+        after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2]
+    except OSError:
+        return pid, None
+    return pid, int(after_name.split()[19])
 
 
 def watch_forks(watcher: Any) -> None:

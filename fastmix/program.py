@@ -9,19 +9,21 @@ import numpy as np
 
 from . import checks
 from .arrays import Spec, describe, kind_of
-from .arrays.picked import checked_index
+from .arrays.picked import check_index_form, checked_index
 from .arrays.unstacked import typed_like
 from .draw import draw, why_not_cut
 from .draw.rates import Rates
 from .fields import inputs, leaves
-from .fields.batch import Batch
+from .fields.batch import Batch, paths_of
 from .fields.containers import Structure, unflatten
 from .fields.keep import Keep
 from .fields.maximum import Maximum
 from .fields.objects import Objects
+from .fields.picking import length, pick
 from .options import Options
 from .plan import PlanData, blending_rows, scaled
 from .plan_checks import fitted
+from .rules import DENSE
 from .steps import DenseStep, LabelStep, LoneLabelStep, MaskPairStep, NearestMaskStep
 from .views import Views
 
@@ -42,18 +44,39 @@ def check_batch(
 
     `sizes` are those that the samples had, if they differed and have been cropped already.
     """
-    if options.fields is None:
-        own, structure, rules, specs = leaves.of_shorthand(x, y)
+    fields = options.fields
+    if fields is None:
+        own, structure, rules = leaves.of_shorthand(x, y)
     else:
-        own, structure, rules, specs = leaves.of_fields(options.fields, x if y is None else (x, y))
-    theirs, other_specs, index_spec = own, None, None
-    if other is not None:
-        theirs, _, _, other_specs = leaves.of_other(other, structure, rules)
+        own, structure, rules = leaves.walk_fields(fields, x if y is None else (x, y))
+    theirs = own if other is None else leaves.of_other(other, structure, rules)
+    index_spec = None
     if index is not None:
         index = index if kind_of(index) else np.asarray(index)
         index_spec = describe(index, "index")
+        if not inplace and leaves.must_be_picked_first(own, rules):
+            own, theirs = _picked(own, theirs, rules, index, paths_of(options, len(own)))
+            index = index_spec = None
+    specs = leaves.described(own, rules, fields)
+    other_specs = None if other is None else leaves.described(theirs, rules, fields)
     program = program_for(options, structure, rules, specs, other_specs, index_spec, cuts, inplace)
     return program, program.checked(own, theirs, index, sizes)
+
+
+def _picked(
+    own: list[Any], theirs: list[Any], rules: tuple[Any, ...], index: Any, paths: list[Any]
+) -> Arrays:
+    """The batch's own rows, for a program that has no index."""
+    first = next(x for x, rule in zip(own, rules, strict=True) if rule in (*DENSE, "inputs"))
+    rows, spec = length(first) or 0, describe(index)
+    check_index_form(spec)
+    index = checked_index(spec.kind.to_host(index), rows)
+
+    def picked(values: list[Any]) -> list[Any]:
+        return [leaves.named(p, pick, x, index, rows) for p, x in zip(paths, values, strict=True)]
+
+    mine = picked(own)
+    return mine, mine if theirs is own else picked(theirs)
 
 
 def apply_plan(

@@ -13,7 +13,7 @@ import numpy as np
 from . import backends
 from .arrays import NUMPY, Array, Spec, describe
 from .arrays.picked import Picked
-from .arrays.strides import dense_allocator
+from .arrays.strides import dense_allocator, is_dense
 from .arrays.unstacked import stacked, typed_like
 from .backends import reference
 from .fields import labels
@@ -117,7 +117,9 @@ class LabelStep:
         self._field, self._first = field, first
         self._labels_go = backends.label_route(lead.backend, first, field)
         on_gpu = lead.backend == "cuda" and self._labels_go == "as they are"
-        self._kernel_picks = on_gpu and field.rows and backends.reads(lead.backend, lead.field)
+        # Labels with gaps are copied for the kernel, so only a batch of them may go there.
+        are_dense_rows = field.rows and is_dense(field.spec) and is_dense(field.other)
+        self._kernel_picks = on_gpu and are_dense_rows and backends.reads(lead.backend, lead.field)
 
     def checks_index(self, index: Spec) -> bool:
         return self._kernel_picks

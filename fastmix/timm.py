@@ -5,6 +5,7 @@ They subclass timm's, whose own methods draw, in timm's order. fastmix makes a p
 
 from collections.abc import Sequence
 from functools import wraps
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import timm.data
 import torch
 from timm.data import mixup as timm_mixup
 
-from . import backends, checks
+from . import backends, checks, migrations
 from .arrays.gather import gather
 from .arrays.torch import TORCH
 from .compat import eager
@@ -165,6 +166,16 @@ class FastCollateMixup(Mixup, timm.data.FastCollateMixup):
         if "_switch" not in vars(self):
             self._switch = SharedRates(Rates())
         self._switch.write(enabled=bool(enabled))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if get_spawning_popen() is None:  # Only a child that is starting shares the switch.
+            state["mixup_enabled"] = state.pop("_switch").read().enabled
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in migrations.drop_in_pickle(state).items():
+            setattr(self, name, value)
 
     def __call__(self, batch: Sequence[Any], _: Any = None) -> Any:  # type: ignore[override]
         if not len(batch):

@@ -5,13 +5,15 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from torch import distributed
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
 from fastmix import Batches, Mixup
 from fastmix.torch import Loader
 
+from .test_batches import InTurns
 from .test_workers import DATA, epoch, make_loader
 
 
@@ -35,6 +37,53 @@ def shares():
     return found
 
 
+def ids_in(batches):
+    return [each for batch in batches for each in batch[2].tolist()]
+
+
+def check_batches(rank):
+    ids = torch.arange(101)
+    data = ids.float(), ids % 2, ids
+    for seed in (0, 1):  # The order is that of rank 0's mixer on one process.
+        shared = Batches(data, Mixup(2, seed=seed + 10 * rank), 8)
+        whole = Batches(data, Mixup(2, seed=seed), 8, shard=False)
+        assert ids_in(shared) == ids_in(whole)[rank::2]
+
+    if rank == 0:
+        assert ids_in(Batches(data, Mixup(2).for_eval(), 8, shuffle=False)) == ids.tolist()
+        next(iter(shared))  # A look at a batch needs no other rank.
+    shared.set_epoch(1)
+    distributed.all_gather_object(both := [None, None], ids_in(shared))
+    assert sorted(both[0] + both[1]) == ids.tolist()
+    in_order = Batches(data, Mixup(2), 8, shuffle=False, shard=True)
+    assert ids_in(in_order) == ids[rank::2].tolist()
+
+    # What release 0.2 saved after two batches, and the samples that its ranks had yet to see.
+    mix = {"format": 1, "seed": 0, "step": 3, "resumes": 0, "enabled": True}
+    state = {"format": 1, "mix": mix, "split": [12, 2, 2, 3], "epochs": 1, "key": 0, "position": 2}
+    for shuffle, rest in [(True, [[11, 1], [6, 9]]), (False, [[8, 10], [9, 11]])]:
+        resumed = Batches(tuple(x[:12] for x in data), Mixup(2), 2, shuffle=shuffle)
+        resumed.load_state_dict(state)
+        assert ids_in(resumed) == rest[rank]
+
+    for context in ("fork", "spawn"):
+        loader = DataLoader(InTurns(shared), None, num_workers=1, multiprocessing_context=context)
+        with pytest.raises(ValueError, match="shard=False"):
+            list(loader)
+
+
+def check_loader():
+    """Lightning calls `set_epoch` on any sampler that has it."""
+    plain, own = DataLoader(DATA, 4), DataLoader(DATA, 4, sampler=DistributedSampler(DATA))
+    assert len(list(Loader(plain, Mixup(4)))) == 6
+    for loader in (plain, own):
+        loader.sampler.set_epoch(0)
+    assert len(list(Loader(own, Mixup(4)))) == 3
+    assert len(list(Loader(plain, Mixup(4).for_eval()))) == 6
+    with pytest.raises(ValueError, match="DistributedSampler"):
+        list(Loader(plain, Mixup(4)))
+
+
 if __name__ == "__main__":
     mix = Mixup(4, seed=0)  # Before the group exists, as scripts often have it.
     distributed.init_process_group("gloo")
@@ -44,4 +93,6 @@ if __name__ == "__main__":
     drawn += epoch(make_loader(mix, multiprocessing_context="fork"))
     Path(sys.argv[1], f"{distributed.get_rank()}.json").write_text(json.dumps(drawn))
     Path(sys.argv[1], f"shares{distributed.get_rank()}.json").write_text(json.dumps(shares()))
+    check_batches(distributed.get_rank())
+    check_loader()
     distributed.destroy_process_group()

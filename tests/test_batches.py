@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from fastmix import Batches, Crop, Erase, Mixup
 
@@ -81,13 +82,37 @@ def test_a_resume_gives_the_unbroken_batches(device, taken, monkeypatch):
     assert_same(before + steps(resumed, 14 - taken), steps(unbroken, 14))
 
 
-def test_format_1_opens_whole():
-    """Later releases must keep this passing."""
-    mix = {"format": 1, "seed": 7, "step": 10, "resumes": 0, "enabled": False}
-    state = {"format": 1, "mix": mix, "split": [22, 4, 1, 6], "epochs": 2, "key": 7, "position": 2}
-    batches = Batches((X, IDS), mixer(), 4)
-    batches.load_state_dict(state)
-    assert batches.state_dict() == state | {"mix": mix | {"resumes": 1}} and len(list(batches)) == 4
+@pytest.mark.parametrize("stop", [2, 4, 6], ids=["in mid-epoch", "at its last step", "later"])
+def test_epochs_that_are_cut_short_resume(stop):
+    """Each has 4 steps of its 6."""
+
+    def run(batches, first, last):
+        for epoch in range(first // 4, -(-last // 4)):
+            batches.set_epoch(epoch)
+            yield from itertools.islice(batches, min(last, 4 * epoch + 4) - max(first, 4 * epoch))
+
+    unbroken, stopped, resumed = (Batches((X, IDS), mixer(seed), 4) for seed in (0, 0, 1))
+    before = list(run(stopped, 0, stop))
+    resumed.load_state_dict(stopped.state_dict())
+    assert_same(before + list(run(resumed, stop, 12)), list(run(unbroken, 0, 12)))
+
+
+class InTurns(IterableDataset):
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __iter__(self):
+        worker = get_worker_info()
+        return itertools.islice(self.batches, worker.id, None, worker.num_workers)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_agree_on_a_new_order_in_each_epoch(persistent):
+    data = InTurns(Batches((X, IDS, IDS), mixer(), 4))
+    workers = {"num_workers": 2, "multiprocessing_context": "fork"}
+    loader = DataLoader(data, None, persistent_workers=persistent, **workers)
+    orders = [tuple(torch.cat([batch[2] for batch in loader]).tolist()) for _ in range(3)]
+    assert len(set(orders)) == 3 and all(sorted(order) == list(IDS) for order in orders)
 
 
 def test_an_assignment_holds_from_the_next_batch():

@@ -10,7 +10,7 @@ import torch
 from torchvision import tv_tensors
 
 import fastmix
-from fastmix import Mixup, Plan
+from fastmix import Mixup, Normalize, Plan
 
 from .cases import assert_same, values
 
@@ -231,3 +231,17 @@ def test_refusals(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
     assert np.array_equal(X, before)
+
+
+def test_wide_integer_pixels_are_told_to_convert():
+    with pytest.raises(TypeError, match=r"int64.*convert pixels to uint8"):
+        Mixup(normalize=Normalize(0.5, 0.2))(torch.zeros(2, 3, 8, 8, dtype=torch.int64))
+
+
+@pytest.mark.parametrize("side", [1, 4])
+def test_a_small_channels_last_feature_map_is_nchw(side):
+    x = torch.rand(8, 512, side, side).to(memory_format=torch.channels_last)
+    options = {"alpha": 0, "cutmix_alpha": 1, "seed": 0}
+    assert torch.equal(Mixup(**options)(x), Mixup(layout="NCHW", **options)(x))
+    with pytest.raises(ValueError, match="looks channels-last"):
+        Mixup(**options)(torch.rand(8, 3, 32, 32).permute(0, 2, 3, 1))

@@ -118,6 +118,30 @@ def test_cuda_graphs_leave_the_mixer_out():
         torch.testing.assert_close(with_gradient(step, x, y), wanted)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_equal_mixers_share_a_graph_and_keep_their_own_draws(mode):
+    counter, (x, y) = CompileCounter(), batch("cpu")
+    step = torch.compile(lambda mix, x, y: mix(x, y), fullgraph=True, backend=counter)
+    mix = Mixup(5, crop=Crop(6), normalize=Normalize(0.5, 0.2))
+    with mode():
+        for seed in range(12):
+            for each in (mix.for_eval(), mix.replace(seed=seed)):
+                wanted = copy.deepcopy(each)(x, y)
+                assert_same(step(each, x, y), wanted)
+    assert counter.frame_count == 2
+
+
+def test_a_mixer_may_be_older_than_the_import_of_torch():
+    script = """
+import fastmix
+mix, eager = fastmix.Mixup(seed=0), fastmix.Mixup(seed=0)
+import torch
+x = torch.rand(4, 3)
+print(torch.equal(torch.compile(mix, fullgraph=True, backend="aot_eager")(x), eager(x)))
+"""
+    assert printed(script) == "True"
+
+
 def test_the_backward_pass_keeps_the_rates_of_its_forward_pass():
     mix, (x, _) = Mixup(seed=0), batch("cpu")
     wanted = torch.autograd.grad(copy.deepcopy(mix)(x)[0].sum(), x)

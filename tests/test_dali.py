@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali import Pipeline, fn, pipeline_def, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy, feed_ndarray
 from PIL import Image
 
@@ -128,6 +128,23 @@ def test_a_checkpoint_restores_the_draws(folder, device):
     mix.load_state_dict(Mixup(seed=0).state_dict() | {"step": 9})
     resumed = pipeline(folder, mix, device, enable_checkpointing=True, checkpoint=checkpoint)
     assert_same([step(resumed) for _ in range(5)], unbroken)
+
+
+def test_jobs_that_load_only_the_mixer_draw_afresh_and_resume(folder, device):
+    def job(state, **checkpoint):
+        mix = Mixup(10, seed=0)
+        pipe = pipeline(folder, mix, device, enable_checkpointing=True, **checkpoint)
+        if state is not None:
+            mix.load_state_dict(state)
+        return mix, pipe, [step(pipe)[1].max(1).values.min().item() for _ in range(3)]
+
+    state, drawn = None, []
+    for _ in range(3):
+        mix, pipe, lams = job(state)
+        state, drawn = mix.state_dict(), drawn + lams
+    assert len(set(drawn)) == 9
+    resumed = job(state, checkpoint=pipe.checkpoint())[2]
+    assert resumed == [step(pipe)[1].max(1).values.min().item() for _ in range(3)]
 
 
 def test_reruns_repeat_and_ranks_and_pipelines_differ(folder, device):
@@ -325,14 +342,15 @@ def test_headers_travel_as_the_shapes_of_empty_tensors(folder):
     from fastmix.arrays.dlpack import header_of, on_cpu
     from fastmix.compat.dali import python_operator
 
-    operator, seen = fastmix.dali._Operator(Mixup(), None, ["input", "mask"], True), []
+    seen = []
 
     def callback(*batches):
         seen.append([header_of(batch.__dlpack__(None)) for batch in batches[1:]])
         return on_cpu(lambda arrays, _: [arrays[0].copy()], 1, 0)(*batches)
 
-    @pipeline_def(**settings("cpu"))
+    @pipeline_def(**settings("cpu", enable_checkpointing=True))
     def define():
+        operator = fastmix.dali._Operator(Mixup(), None, ["input", "mask"], Pipeline.current())
         nodes = [read(folder, "cpu")[0], fn.ones(shape=[2])]
         return python_operator(callback, [nodes[1], *operator.headers(nodes, True, True)], 1, "")[0]
 

@@ -24,6 +24,7 @@ import fastmix.torch
 from fastmix import Batches, Crop, Mixup, Normalize
 from fastmix.torch import Collate, Loader
 
+from .cases import assert_same
 from .scripts import printed
 from .test_workers import torchrun
 
@@ -72,6 +73,20 @@ def test_lightning_recipe_trains_and_resumes(tmp_path, losses, precision, dtype)
     assert torch.equal(unbroken, resumed)
 
 
+def for_evaluation():
+    """A mixer, and what it must make of X outside training."""
+    mix = Mixup(4, alpha=50, crop=Crop(8), mirror="W", normalize=Normalize(0.5, 0.25))
+    return mix, F.pad(X, (1, 1, 1, 1)), (X / 255 - 0.5) / 0.25
+
+
+def test_lightning_recipe_evaluates_normalised_and_unmixed(tmp_path):
+    (mix, padded, wanted), model = for_evaluation(), linear()
+    module, loader = recipe("Classifier")(model, mix), DataLoader(TensorDataset(padded, Y), 4)
+    torch.testing.assert_close(torch.cat(trainer(tmp_path).predict(module, loader)), model(wanted))
+    (found,) = trainer(tmp_path).validate(module, loader, verbose=False)
+    assert found["loss"] == pytest.approx(F.cross_entropy(model(wanted), Y).item(), rel=1e-5)
+
+
 def test_lightning_mixes_a_deferred_batch_once(tmp_path, losses):
     mix = Mixup(4, alpha=50, normalize=Normalize(0.5, 0.25))
     loader = DataLoader(TensorDataset(X, Y), 4, collate_fn=Collate(mix, "cpu"))
@@ -85,18 +100,21 @@ def test_trainer_recipe_uses_cross_entropy_and_leaves_evaluation_unmixed(tmp_pat
         image_size=8, patch_size=4, num_labels=4,
     )  # fmt: skip
     model = transformers.ViTForImageClassification(config)
-    data = [{"pixel_values": x / 255, "labels": y} for x, y in zip(X, Y.tolist(), strict=True)]
+    mix, padded, normalised = for_evaluation()
+    data = [{"pixel_values": x, "labels": y} for x, y in zip(padded, Y.tolist(), strict=True)]
     arguments = transformers.TrainingArguments(
         tmp_path, num_train_epochs=1, use_cpu=True, report_to=[], save_strategy="no",
         gradient_accumulation_steps=2,
     )  # fmt: skip
-    run = recipe("MixupTrainer")(model, arguments, train_dataset=data, mix=Mixup(4, alpha=50))
+    run = recipe("MixupTrainer")(model, arguments, train_dataset=data, mix=mix)
     assert run.train().training_loss == pytest.approx(math.log(4), abs=0.05)
     assert [y.shape for y in losses] == [(8, 4)] * 2 and losses[0].max(1).values.min() < 1
     assert model.config.problem_type is None
 
-    wanted = F.cross_entropy(model.eval()(X / 255).logits, Y).item()
-    assert run.evaluate(data)["eval_loss"] == pytest.approx(wanted)
+    logits = model.eval()(normalised).logits.detach()
+    assert run.evaluate(data)["eval_loss"] == pytest.approx(F.cross_entropy(logits, Y).item())
+    for samples in (data, [{"pixel_values": x} for x in padded]):
+        torch.testing.assert_close(torch.tensor(run.predict(samples).predictions), logits)
 
 
 @pytest.mark.parametrize("pipeline", ["dataloader", pytest.param("dali", marks=pytest.mark.dali)])
@@ -187,6 +205,26 @@ def test_lightning_takes_batches_and_resumes_them(tmp_path, losses, step):
     assert torch.equal(torch.stack(losses[step:12]), torch.stack(losses[12:]))
 
 
+@pytest.mark.parametrize("interface", ["Batches", "Loader"])
+def test_lightnings_default_checkpoint_repeats_no_draw(tmp_path, losses, interface):
+    def fit(epochs, **resume):
+        mix, data = Mixup(4, seed=0), (X / 255, Y)
+        if interface == "Batches":
+            loader = Batches(data, mix, 4, shuffle=False)
+        else:
+            loader = Loader(DataLoader(TensorDataset(*data), 4), mix)
+        run = trainer(tmp_path, max_epochs=epochs)
+        run.fit(Plain(), loader, **resume)
+        return run.checkpoint_callback.best_model_path
+
+    fit(5, ckpt_path=fit(4, ckpt_path=fit(2)))
+    assert len({targets[0, 0].item() for targets in losses}) == len(losses) == 20
+
+
+def test_frameworks_cannot_give_two_ranks_one_whole_loader():
+    assert torchrun("-m", "tests.frameworks").count("refused") == 4
+
+
 def run_recipe(title, **given):
     """Runs the code under a heading, and returns its variables."""
     section = (ROOT / "docs/recipes.md").read_text().split(f"### {title}\n")[1]
@@ -204,6 +242,7 @@ def test_recipe_for_sample_weights():
     )
     torch.testing.assert_close(done.weights, done.images.mean((1, 2, 3)))
     assert done.loss.isfinite() and not torch.equal(done.images, LEVELS)
+    assert_same(done.mix.for_eval()(LEVELS, Y, Y), (LEVELS, F.one_hot(Y, 16).float(), Y.float()))
 
 
 def test_recipe_for_two_heads():
@@ -216,12 +255,16 @@ def test_recipe_for_two_heads():
     torch.testing.assert_close(batch["verb"] @ torch.arange(97.0), levels)
     torch.testing.assert_close(batch["noun"] @ torch.arange(300.0), 2 * levels)
     assert batch["id"] == list(map(str, range(16)))
+    batch = Collate(done.mix.for_eval())(samples)
+    assert_same((batch["video"][:, 0], batch["verb"]), (LEVELS, torch.eye(16, 97)))
 
 
 def test_recipe_for_clips_of_unequal_length():
     clips = [torch.ones(length) for length in (30, 500, 120, 7)]
     done = run_recipe("Clips of unequal length", clips=clips, tags=torch.eye(4, 527))
     assert torch.equal((done.waves != 0).sum(1), done.lengths) and (done.tags.sum(1) == 2).all()
+    mixed = done.waves, done.tags, done.lengths
+    assert_same(done.mix.for_eval()(mixed), mixed)
 
 
 def test_recipe_for_pseudo_labels():
@@ -237,6 +280,7 @@ def test_recipe_for_pseudo_labels():
         teacher=teacher,
     )
     assert torch.equal(done.images[:, 0].long(), done.masks)
+    assert_same(done.mix.for_eval()(LEVELS, masks), (LEVELS, masks))
 
 
 def test_recipe_for_detection():
@@ -249,6 +293,9 @@ def test_recipe_for_detection():
     dataset = [sample(2, 250), sample(0, 320), sample(1, 200)]
     done = run_recipe("Detection", dataset=dataset, model=model, DataLoader=DataLoader)
     assert done.loss.isfinite() and done.images.shape == (3, 3, 320, 320)
+    images, targets = Collate(done.mix.for_eval())(dataset)
+    assert torch.equal(images[0, :, 35:285, 10:310], dataset[0][0])
+    assert targets[0]["boxes"].tolist() == [[18, 43, 50, 79]] * 2 and not len(targets[1]["boxes"])
 
 
 def test_recipe_for_distillation():
@@ -258,6 +305,7 @@ def test_recipe_for_distillation():
     )
     torch.testing.assert_close(done.soft @ torch.arange(16.0), done.images.mean((1, 2, 3)))
     assert done.loss.isfinite()
+    assert_same(done.mix.for_eval()(LEVELS, Y, logits)[::2], (LEVELS, logits))
 
 
 def test_recipe_for_gridmix():

@@ -12,6 +12,7 @@ from fastmix import Crop, Mixup, Normalize
 from fastmix.arrays import reuse
 
 from .cases import assert_same
+from .scripts import printed
 
 pytestmark = pytest.mark.dali
 X = np.random.default_rng(0).integers(256, size=(6, 10, 12, 3), dtype=np.uint8)
@@ -135,3 +136,28 @@ with pytest.raises(ValueError, match="do not fit int32"):
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+class Unwilling:
+    """An array that, as DLPack allows, does not hand its memory over."""
+
+    def __dlpack__(self, **_):
+        raise BufferError("it is compressed")
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+
+def test_an_array_that_cannot_be_exchanged_gets_a_refusal():
+    with pytest.raises(TypeError, match=r"Unwilling \(it is compressed"):
+        Mixup()(Unwilling())
+    script = """
+import jax, numpy as np, fastmix
+mesh = jax.make_mesh((2,), ("batch",))
+x = jax.device_put(np.ones((4, 3), "float32"), jax.NamedSharding(mesh, jax.P("batch")))
+try:
+    fastmix.Mixup()(x)
+except TypeError as error:
+    print(error)
+"""
+    assert "one device" in printed(script, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")

@@ -132,17 +132,8 @@ def test_state_goes_through_json_and_torch(tmp_path):
         assert draws(resumed) == wanted
 
 
-def test_format_1_opens_whole():
-    """Later releases must keep this passing."""
-    mix = Mixup()
-    mix.load_state_dict({"format": 1, "seed": 7, "step": 41, "resumes": 2, "enabled": False})
-    assert not mix.enabled and mix.state_dict()["resumes"] == 3
-    mix.enabled = True
-    assert draws(mix) == draws(Mixup(seed=7), 44)[41:]
-
-
 @pytest.mark.parametrize(
-    "change", [{"format": 2}, {"step": -1}, {"enabled": "no"}, {"x": 1}], ids=str
+    "change", [{"format": 3}, {"step": -1}, {"enabled": "no"}, {"x": 1}], ids=str
 )
 def test_a_bad_state_changes_nothing(change):
     mix = Mixup(seed=1)

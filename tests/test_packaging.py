@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 
@@ -60,3 +62,16 @@ def test_cupy_for_the_wrong_cuda_is_named(tmp_path):
     (record / "METADATA").write_text(f"Name: cupy-cuda{wrong}x\nVersion: 14.0\n")
     report = run(sys.executable, "-m", "fastmix", cwd=tmp_path)
     assert f"cupy-cuda{wrong}x is installed beside" in report and "pip uninstall" in report
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_the_cuda_extras_ask_only_for_what_a_platform_has(extra):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = list(map(Requirement, project["optional-dependencies"][extra]))
+
+    def on(platform):
+        environment = {"sys_platform": platform}
+        return " ".join(n.name for n in needs if not n.marker or n.marker.evaluate(environment))
+
+    assert "dali" in on("linux") and "dali" not in on("win32")
+    assert "cupy" in on("win32") and not on("darwin")

@@ -50,7 +50,8 @@ def test_no_module_uses_anothers_private_members():
         own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
         own |= {node.id for node in nodes if isinstance(node, ast.Name)}
         foreign = {node.attr for node in attributes if is_private(node.attr)} - own
-        assert ".compat" in module or foreign <= named_tuple | timms_hooks, (module, foreign)
+        may_look_inside = ".compat" in module or module == "fastmix.migrations"
+        assert may_look_inside or foreign <= named_tuple | timms_hooks, (module, foreign)
 
 
 def test_options_show_in_the_signature_and_in_dir():

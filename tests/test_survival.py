@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from fastmix import Mixup
+from fastmix.compat import torch as compat
 from fastmix.torch import Collate
 
 from .scripts import printed
@@ -148,3 +149,17 @@ def test_an_old_card_is_not_told_to_upgrade():
     assert "no package helps" in why_too_old(61, 12)
     assert "for CUDA 12" in why_too_old(70, 13)
     assert not why_too_old(70, 12) + why_too_old(75, 13)
+
+
+def test_the_backward_pass_is_known_without_torchs_private_name(monkeypatch):
+    real = torch._C._current_graph_task_id
+    calls = iter([AttributeError, None])
+
+    def gone_at_first():  # torch's public route asks for the same name.
+        if error := next(calls):
+            raise error
+        return real()
+
+    monkeypatch.setattr(torch._C, "_current_graph_task_id", gone_at_first)
+    monkeypatch.delattr(torch.utils, "module_tracker")
+    assert not compat.in_backward()

@@ -17,12 +17,16 @@ class Picked(NamedTuple):
     index: Array
 
 
-def picked_spec(spec: Spec, index: Spec, rows: int, name: str) -> Spec:
+def check_index_form(index: Spec) -> None:
     if len(index.shape) != 1 or not ("int" in index.dtype or index.shape == (0,)):
         raise TypeError(
             f"index must be a list of integers, got {index.dtype} of shape {index.shape}; "
             "flatten it, or turn a mask into positions with np.flatnonzero"
         )
+
+
+def picked_spec(spec: Spec, index: Spec, rows: int, name: str) -> Spec:
+    check_index_form(index)
     if spec.shape[:1] != (rows,) or rows > MOST_ROWS:
         raise ValueError(
             f"index picks from {min(rows, MOST_ROWS)} rows, but {name} has shape {spec.shape}; "

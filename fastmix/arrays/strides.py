@@ -32,6 +32,11 @@ def lies_densely(spec: Spec, order: Sequence[int]) -> bool:
     return all(spec.strides[i] == wanted[i] or spec.shape[i] == 1 for i in order[1:])
 
 
+def is_dense(spec: Spec) -> bool:
+    """Whether it is contiguous, with its axes in their own order."""
+    return spec.strides == dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype])
+
+
 def dense_allocator(
     like: Spec, shape: Sequence[int], dtype: str, kind: Kind | None = None
 ) -> Callable[[], Array]:

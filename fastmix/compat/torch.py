@@ -55,6 +55,11 @@ def in_backward() -> bool:
         return bool(ModuleTracker().is_bw)
 
 
+def default_store() -> Any:
+    """The key-value store that the ranks of torch.distributed share."""
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
 def is_watched() -> bool:
     return bool(_frame_hook() is not None or _is_jit_tracing() or _any_mode())
 

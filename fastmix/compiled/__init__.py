@@ -19,7 +19,7 @@ def call(mix: Any, inputs: Any, labels: Any, other: Any, index: Any, inplace: bo
         return None  # Only the eager call tells a list of batches from one of samples.
     else:
         leaves, structure = flatten(batch)
-        rules = ["inputs"] * (len(leaves) - 1) + ["inputs" if labels is None else "labels"]
+        rules = ("inputs",) * (len(leaves) - 1) + ("inputs" if labels is None else "labels",)
     mixed = [leaf for leaf, rule in enumerate(rules) if rule != "keep"]
     tensors = [leaves[leaf] for leaf in mixed]
     if other is not None:
@@ -31,7 +31,7 @@ def call(mix: Any, inputs: Any, labels: Any, other: Any, index: Any, inplace: bo
 
     # Only the weights of a pair have a shape that depends on the rates.
     cuts = mix.targets == "pair" and mix.cutmix_alpha > 0
-    key = operators.step(operators.STEPS, mix.handle)
+    key = operators.step(operators.STEPS, torch.as_tensor(mix.number, device="cpu"))
     form = mix.handle, labels is not None, other is not None, cuts, inplace
     results = operators.mix(tensors, index, key, *form)
     for number, leaf in enumerate(mixed):

@@ -14,12 +14,12 @@ from ..arrays import describe
 from ..draw import seeding
 from ..draw.rates import Rates
 from ..fields.containers import flatten, unflatten
-from ..handles import MIXERS
+from ..handles import MIXERS, OPTIONS
 from ..program import check_batch
 from ..rules import each
 from . import forms
 
-_KEY = struct.Struct("16s?ddd")  # The generator's state, and the rates.
+_KEY = struct.Struct("q16s?ddd")  # The mixer's number, the generator's state, and the rates.
 # `step` is declared to write this, so that no two steps are merged, swapped or dropped.
 with torch.inference_mode(False):
     STEPS = torch.zeros(1, device="cpu")
@@ -29,11 +29,11 @@ _PROMISED: dict[Any, Any] = {}  # By the form of a call: its results on "meta", 
 
 _LIBRARY = torch.library.Library("fastmix", "DEF")
 _ARGUMENTS = (
-    "Tensor[] tensors, Tensor? index, Tensor key, str mixer, bool has_labels, bool has_other, "
+    "Tensor[] tensors, Tensor? index, Tensor key, str options, bool has_labels, bool has_other, "
     "bool cuts, bool inplace"
 )
 _SCHEMAS = {
-    "step": "(Tensor(a!) steps, str mixer) -> Tensor",
+    "step": "(Tensor(a!) steps, Tensor mixer) -> Tensor",
     "mix": f"({_ARGUMENTS}) -> Tensor[]",
     "gradients": f"(Tensor?[] of_results, int[] wanted, {_ARGUMENTS}) -> Tensor[]",
 }
@@ -42,23 +42,26 @@ _TAGS = [
 ]
 
 
-def _mixer(handle: str) -> Any:
-    if handle not in MIXERS:
+def _mixer(number: int) -> Any:
+    if number not in MIXERS:
         raise RuntimeError("a compiled graph's mixer is gone; keep it until the backward pass ends")
-    return MIXERS[handle]
+    return MIXERS[number]
 
 
-def _step(steps: torch.Tensor, mixer: str) -> torch.Tensor:
-    stream = _mixer(mixer).stream
-    key = _KEY.pack(seeding.state_of(stream.advance()).to_bytes(16), *stream.rates.read()[:4])
+def _step(steps: torch.Tensor, mixer: torch.Tensor) -> torch.Tensor:
+    number = int(mixer.item())
+    stream = _mixer(number).stream
+    state = seeding.state_of(stream.advance())
+    key = _KEY.pack(number, state.to_bytes(16), *stream.rates.read()[:4])
     return torch.frombuffer(bytearray(key), dtype=torch.uint8).clone()  # Inductor wants it aligned.
 
 
 def _results(
-    tensors: list[Any], index: Any, key: Any, mixer: str, has_labels: bool, has_other: bool, *_: Any
+    tensors: list[Any], index: Any, key: Any, name: str, has_labels: bool, has_other: bool, *_: Any
 ) -> list[torch.Tensor]:
     """The eager call, from and to flat lists."""
-    mix, count = _mixer(mixer), len(tensors) // (1 + has_other)
+    number, state, *values = _KEY.unpack(key.numpy())
+    mix, count = _mixer(number), len(tensors) // (1 + has_other)
     if mix.fields is None:
         batches = [
             (tuple(part[:-1]), part[-1]) if has_labels else tuple(part)
@@ -70,7 +73,6 @@ def _results(
         leaves = iter([None if rule == "keep" else next(given) for rule in rules])
         batches = [unflatten(structure, leaves) for _ in range(1 + has_other)]
     x, y = batches[0] if has_labels and mix.fields is None else (batches[0], None)
-    state, *values = _KEY.unpack(key.numpy())
     rates, other = Rates(*values), batches[1] if has_other else None
     program, arrays = check_batch(mix.program_options, rates.cutmix_alpha > 0, x, y, other, index)
     program.check_rates(rates)
@@ -79,9 +81,9 @@ def _results(
     return [part for part in flatten(result)[0] if part is not None]
 
 
-def _promised(tensors: list[Any], index: Any, key: Any, mixer: str, *flags: bool) -> Any:
+def _promised(tensors: list[Any], index: Any, key: Any, name: str, *flags: bool) -> Any:
     has_labels, has_other, cuts, inplace = flags
-    own, options = tensors[: len(tensors) // (1 + has_other)], _mixer(mixer).program_options
+    own, options = tensors[: len(tensors) // (1 + has_other)], OPTIONS[name]
     return forms.of_results(options, own, index, has_labels, cuts, inplace)
 
 
@@ -139,8 +141,8 @@ def _fake_gradients(of_results: Any, wanted: Sequence[int], tensors: Any, *_: An
 def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """No gradient depends on an input's values, so only its form is kept."""
     tensors, index, key, *ctx.rest = inputs
-    mixer, has_labels, has_other = ctx.rest[:3]
-    rules = forms.rules_of(_mixer(mixer), len(tensors) // (1 + has_other), has_labels)
+    name, has_labels, has_other = ctx.rest[:3]
+    rules = forms.rules_of(OPTIONS[name], len(tensors) // (1 + has_other), has_labels)
     are_inputs = [rule in ("input", "inputs") for rule in rules if rule != "keep"] * (1 + has_other)
     ctx.wanted = [number for number, x in enumerate(tensors) if x.requires_grad]
     ctx.forms = [(x.shape, x.dtype, x.device) for x in tensors]

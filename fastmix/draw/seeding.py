@@ -7,12 +7,27 @@ import sys
 import threading
 import zlib
 from array import array
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import processes
 
 _local = threading.local()
+
+
+class Group(NamedTuple):
+    """A process's place in torch.distributed's default group."""
+
+    rank: int
+    size: int
+
+
+class Worker(NamedTuple):
+    """A DataLoader's worker."""
+
+    seed: int
+    shared_seed: int  # Which all its loader's workers have in this epoch.
 
 
 def hashed(*key: int) -> int:
@@ -68,28 +83,28 @@ def _numpy_seed() -> int:
 def from_numpy() -> np.random.Generator:
     """A generator that follows `np.random.seed`, as the code that fastmix replaces does."""
     refuse_in_backward()
-    rank = group_rank()
-    return generator(_numpy_seed(), launched_rank() if rank is None else rank, worker_seed() or 0)
+    place, here = group(), worker()
+    rank = launched_rank() if place is None else place.rank
+    return generator(_numpy_seed(), rank, 0 if here is None else here.seed)
 
 
-def group_rank() -> int | None:
-    """The rank in torch.distributed's default group, if there is one."""
+def group() -> Group | None:
     distributed = sys.modules.get("torch.distributed")
     is_initialized = getattr(distributed, "is_initialized", None)  # Some builds of torch lack it.
-    return (
-        int(distributed.get_rank()) if distributed and is_initialized and is_initialized() else None
-    )
+    if distributed and is_initialized and is_initialized():
+        return Group(distributed.get_rank(), distributed.get_world_size())
+    return None
 
 
 def launched_rank() -> int:
     return max(int(os.environ.get("RANK") or 0), 0)  # Launchers use -1 for "not distributed".
 
 
-def worker_seed() -> int | None:
-    """The seed of the DataLoader worker that runs this code, if one does."""
+def worker() -> Worker | None:
+    """The one that runs this code, if one does."""
     data = sys.modules.get("torch.utils.data")
     info = None if data is None else data.get_worker_info()
-    return None if info is None else int(info.seed) % 2**64
+    return None if info is None else Worker(info.seed % 2**64, (info.seed - info.id) % 2**64)
 
 
 class _Siblings:

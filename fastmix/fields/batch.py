@@ -96,10 +96,7 @@ class Batch:
         own = options_of(options, is_mask, is_first, scale)
         field = inputs.field(own, spec, self.others[leaf], name, layout, is_first, cuts, inplace)
         if is_first and (options.normalize or options.erase) and (is_mask or inputs.is_ids(spec)):
-            raise TypeError(
-                f"{name} is a mask or has dtype {spec.dtype}, which is not blended as numbers, "
-                "normalised or erased; put the pixels first"
-            )
+            raise TypeError(_why_not_pixels(name, spec, is_mask))
         if inplace and is_mask and options.targets == "pair":
             raise ValueError(
                 f"{name} becomes a pair of masks, and so not in place; drop inplace=True"
@@ -214,6 +211,15 @@ class Batch:
                 )
 
 
+def _why_not_pixels(name: str, spec: Spec, is_mask: bool) -> str:
+    if is_mask or spec.is_a("Mask"):
+        return f"{name} is a mask, which is not normalised or erased; put the pixels first"
+    return (
+        f"{name} has dtype {spec.dtype}, which is not blended as numbers, normalised or erased; "
+        "convert pixels to uint8 or float32. If it is a mask, put the pixels first"
+    )
+
+
 def paths_of(options: Options, leaves: int) -> list[tuple[Any, ...]]:
     """Each leaf's path in `fields`; empty for those of the shorthand."""
     return [()] * leaves if options.fields is None else [path for path, _ in each(options.fields)]
@@ -245,7 +251,17 @@ def layouts_of(
         lacks_channels = len(specs[leaf].shape) == len(without_channels) < ndim
         is_free = (shared or layout is None) and (needs_axes or options.has_views)
         found[leaf] = without_channels if lacks_channels and is_free else layout
+        if found[leaf] is None and _is_channels_last(specs[leaf]):
+            found[leaf] = "NCHW"
     return found
+
+
+def _is_channels_last(spec: Any) -> bool:
+    """Whether it is a tensor in torch's memory format of that name, whose shape is NCHW."""
+    if not isinstance(spec, Spec) or spec.kind.name != "torch" or len(spec.strides) != 4:
+        return False
+    _, channel, height, width = spec.strides
+    return 0 < channel < width <= height
 
 
 def options_of(options: Options, is_mask: bool, is_first: bool, scale: Fraction) -> Options:

@@ -13,24 +13,22 @@ from ..arrays import Array, Spec, describe, is_dali_batch, kind_of
 from ..rules import DENSE, each, name_of
 from . import labels
 from .containers import Structure, flatten, flatten_like, keys_of
+from .picking import is_lazy
 
-# The leaves, their structure, their rules and their specs. A leaf that is no array has no spec.
-Leaves = tuple[list[Any], Structure, tuple[Any, ...], tuple[Any, ...]]
+Leaves = tuple[list[Any], Structure, tuple[Any, ...]]  # As they came; their structure; their rules.
 _PAIR: Structure = (tuple, (0, 1), (None, None))
 
 
 def of_shorthand(x: Any, y: Any) -> Leaves:
     if kind_of(x) is not None:  # The usual calls, which need no walk.
         if y is None:
-            return [x], None, ("inputs",), (describe(x),)
+            return [x], None, ("inputs",)
         if kind_of(y) is not None:
-            return [x, y], _PAIR, ("inputs", "labels"), (describe(x), describe(y))
+            return [x, y], _PAIR, ("inputs", "labels")
     if are_objects(y):
         is_one = kind_of(x) is not None or (isinstance(x, tuple | list) and len(x) == len(y))
         xs, structure = ([x], None) if is_one else flatten(x)
-        return _described(
-            [*xs, y], (tuple, (0, 1), (structure, None)), ("input",) * len(xs) + ("objects",)
-        )
+        return [*xs, y], (tuple, (0, 1), (structure, None)), ("input",) * len(xs) + ("objects",)
     if type(y) is tuple and type(x) is tuple and len(x) == len(y):
         raise TypeError(
             f"inputs and labels are both tuples of {len(x)}, like samples that are not stacked "
@@ -41,19 +39,12 @@ def of_shorthand(x: Any, y: Any) -> Leaves:
         raise ValueError(f"inputs must hold at least one batch, got {x!r}")
     rules = ("inputs",) * len(xs)
     if y is None:
-        return _described(xs, structure, rules)
-    return _described([*xs, y], (tuple, (0, 1), (structure, None)), (*rules, "labels"))
+        return xs, structure, rules
+    return [*xs, y], (tuple, (0, 1), (structure, None)), (*rules, "labels")
 
 
-def of_fields(fields: Any, batch: Any) -> Leaves:
-    leaves, structure, rules = walk_fields(fields, batch)
-    for number, (path, rule) in enumerate(each(fields)):
-        leaves[number] = named(path, _converted, rule, leaves[number])
-    return leaves, structure, tuple(rules), tuple(map(_spec, rules, leaves))
-
-
-def walk_fields(fields: Any, batch: Any) -> tuple[list[Any], Structure, list[Any]]:
-    """The leaves as they are, in the order of their rules; their structure; and their rules."""
+def walk_fields(fields: Any, batch: Any) -> Leaves:
+    """In the order of their rules."""
     leaves: list[Any] = []
     rules: list[Any] = []
 
@@ -65,14 +56,14 @@ def walk_fields(fields: Any, batch: Any) -> tuple[list[Any], Structure, list[Any
         keys = matching_keys(rule, value, path)
         return type(value), keys, tuple(walk(rule[key], value[key], (*path, key)) for key in keys)
 
-    return leaves, walk(fields, batch, ()), rules
+    return leaves, walk(fields, batch, ()), tuple(rules)
 
 
-def of_other(other: Any, structure: Structure, rules: tuple[Any, ...]) -> Leaves:
+def of_other(other: Any, structure: Structure, rules: tuple[Any, ...]) -> list[Any]:
     is_pair = len(keys_of(other) or ()) == 2 and not (isinstance(other, tuple) and other[1] is None)
     if rules[-1] == "labels" and rules[0] == "inputs" and not is_pair:
         raise TypeError(f"with labels, other must be (inputs, labels), got {other!r:.80}")
-    return _described(flatten_like(structure, other, "other"), structure, rules)
+    return flatten_like(structure, other, "other")
 
 
 def matching_keys(rules: Any, value: Any, path: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -122,24 +113,37 @@ def renamed(path: tuple[Any, ...], error: Exception) -> Exception:
     return type(error)(f"{name_of(path)}: {error}") if path else error
 
 
-def _described(leaves: list[Any], structure: Structure, rules: tuple[Any, ...]) -> Leaves:
-    leaves = list(map(_converted, rules, leaves))
-    return leaves, structure, rules, tuple(map(_spec, rules, leaves))
+def must_be_picked_first(leaves: list[Any], rules: tuple[Any, ...]) -> bool:
+    """Whether a field that is mixed would have to be converted or read whole."""
+    for rule, leaf in zip(rules, leaves, strict=True):
+        if kind_of(leaf) is not None or rule in ("objects", "keep"):
+            continue
+        if isinstance(leaf, list | tuple) or is_lazy(leaf):
+            return True
+    return False
+
+
+def described(leaves: list[Any], rules: tuple[Any, ...], fields: Any) -> tuple[Spec | None, ...]:
+    """Convert the leaves to arrays, in place, and give their specs; None for other rules'."""
+    specs: list[Spec | None] = []
+    for number, rule in enumerate(rules):
+        if rule in ("objects", "keep"):
+            specs.append(None)
+            continue
+        if kind_of(leaves[number]) is None:
+            path = () if fields is None else list(each(fields))[number][0]
+            leaves[number] = named(path, _converted, rule, leaves[number])
+        specs.append(describe(leaves[number]))
+    return tuple(specs)
 
 
 def _converted(rule: Any, value: Any) -> Any:
-    if rule in ("objects", "keep"):
-        return value
     if rule in DENSE and isinstance(value, tuple | list) and value:
         return _batch_of(value)
     if rule in (*DENSE, "inputs") or is_dali_batch(value):
         describe(value)  # Which refuses what is no array.
         return value
     return labels.as_array(value)
-
-
-def _spec(rule: Any, leaf: Any) -> Spec | None:
-    return None if rule in ("objects", "keep") else describe(leaf)
 
 
 def _batch_of(samples: Sequence[Array]) -> Array:

@@ -33,7 +33,7 @@ def call(
     def imported(value: Any) -> Any:
         if not is_foreign(value) or id(value) in untouched:
             return value
-        array = library_of(value).imported(value)
+        array = _exchanged(value, library_of(value).imported, value)
         originals[id(array)] = value
         return array
 
@@ -62,9 +62,21 @@ def call(
         layout = letters[leaf] if leaf >= 0 and rules[leaf] in DENSE else ""
         if leaf == first and library.has_layouts:
             value = dali_layouts.as_it_lies(options, value, layout)
-        return library.exported(value, like, layout) if value.dtype.kind not in "OSU" else value
+        if value.dtype.kind in "OSU":
+            return value
+        return _exchanged(like, library.exported, value, like, layout)
 
     return map_leaves(exported, result)
+
+
+def _exchanged(foreign: Any, convert: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return convert(*arguments)
+    except BufferError as error:  # DLPack's word for every array that it cannot hand over.
+        raise TypeError(
+            f"fastmix cannot exchange memory with this {type(foreign).__name__} ({error}); put it "
+            "on one device, or convert it to a NumPy, torch or CuPy array of plain numbers"
+        ) from None
 
 
 def _leaves(options: Options, x: Any, y: Any) -> tuple[list[Any], list[Any]]:
@@ -73,7 +85,7 @@ def _leaves(options: Options, x: Any, y: Any) -> tuple[list[Any], list[Any]]:
         leaves = flatten(x)[0]
         return leaves, ["input"] * len(leaves)
     leaves, _, rules = walk_fields(options.fields, x if y is None else (x, y))
-    return leaves, rules
+    return leaves, list(rules)
 
 
 def _of_result(options: Options, result: Any, has_labels: bool) -> list[Any]:

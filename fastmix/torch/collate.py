@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import default_collate
 
-from .. import backends, checks
+from .. import backends, checks, migrations
 from ..arrays import Array, describe, kind_of
 from ..arrays.gather import MASK, as_arrays, gather, is_sample
 from ..arrays.torch import TORCH
@@ -49,6 +49,10 @@ class Collate:
         self._device = None if device is None else torch.device(device)
         if device is None:
             backends.warm_up(mix.backend)
+
+    def __setstate__(self, pickled: Any) -> None:
+        for name, value in migrations.loader_pickle(pickled, Selection).items():
+            setattr(self, name, value)
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         if not isinstance(samples, Sequence) or not samples:

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from .. import checks
+from .. import checks, migrations
 from ..batches import Batches
 from ..fields.containers import keys_of
 from ..fields.selection import Selection
 from ..mixup import Mixup
+from . import samplers
 from .collate import Collate
 from .tensors import each_tensor
 
@@ -60,6 +61,7 @@ class Loader:
             _device=None if device is None else torch.device(device),
             _streams={},
         )
+        samplers.listen_for_epochs(loader)
         if hasattr(loader, "state_dict"):  # Frameworks save the loaders that have these.
             vars(self).update(state_dict=self._state_dict, load_state_dict=self._load_state_dict)
 
@@ -73,6 +75,9 @@ class Loader:
         Mixup(seed=0).load_state_dict(state["fastmix"])  # A bad state must change neither.
         self.loader.load_state_dict(state["loader"])
         return self._mix.load_state_dict(state["fastmix"])
+
+    def __setstate__(self, pickled: Any) -> None:
+        vars(self).update(migrations.loader_pickle(pickled, Selection))
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -91,6 +96,9 @@ class Loader:
             setattr(self.loader, name, value)
 
     def __iter__(self) -> Iterator[Any]:
+        samplers.check_shares(self.loader, self._mix)
+        if (epoch := samplers.epoch_of(self.loader)) is not None:
+            self._mix.stream.begin_epoch(epoch)
         reads_ahead = not any(hasattr(self.loader, name) for name in _POSITIONS)
         batches = iter(self.loader)
         waiting: _Upload | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
 from ...arrays.picked import Picked
-from ...arrays.strides import dense_allocator, dense_strides
+from ...arrays.strides import dense_allocator, is_dense
 from ...fields.inputs import Input
 from ...fields.labels import Labels
 from ...plan import PlanData
@@ -151,7 +151,7 @@ class _Targets:
 
 
 def _densifier(spec: Spec, like: Spec) -> Callable[[Array], Array] | None:
-    if spec.strides == dense_strides(spec.shape, range(len(spec.shape)), ITEMSIZE[spec.dtype]):
+    if is_dense(spec):
         return None
     allocate = dense_allocator(like, spec.shape, spec.dtype)
 
