@@ -19,8 +19,8 @@ import torch
 from tqdm import tqdm
 
 import fastmix
-from fastmix import program
 from fastmix.backends.cuda import runtime, walk_kernel
+from fastmix.batch import program
 
 from . import clocks
 

@@ -1,8 +1,8 @@
 """Pick, crop, mirror, normalise, erase and mix a batch in one pass."""
 
 from .batches import Batches
-from .masks import Plan
 from .mixup import Mixup
+from .plan.public import Plan
 from .transforms import Crop, Erase, Normalize
 
 __all__ = ["Batches", "Crop", "Erase", "Mixup", "Normalize", "Plan"]

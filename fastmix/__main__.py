@@ -9,8 +9,8 @@ import sys
 
 import numpy as np
 
-from . import Mixup, __version__, trials
-from .backends import availability
+from . import Mixup, __version__
+from .backends import availability, trials
 
 _WRONG = "its result differs from the reference's; please report this"
 

@@ -2,33 +2,27 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import pairwise
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from . import checks, migrations
-from .arrays import kind_of
+from .batch import mistakes, shorthand, whole
+from .batch.containers import holds_fields, keys_of
+from .batch.program import check_batch
+from .batch.schema import Schema
 from .compat import eager
 from .draw import epochs, seeding
 from .draw import views as view_draws
 from .draw.epochs import Split
-from .draw.rates import Rates
-from .fields import labels as label_rule
-from .fields.containers import holds_fields, keys_of, rebuilt
-from .fields.leaves import matching_keys
-from .fields.picking import is_lazy, pick, read
-from .fields.selection import Selection
-from .masks import with_plan
-from .mixup import Mixup
-from .program import Program, check_batch
-from .views import Views
+from .mixup import Mixup, mix_leaves
+from .plan.views import Views
 
 FORMAT = 2
 _VIEWS_AHEAD = 8192  # Samples whose views are drawn at once, which spares each batch the Python.
 _VIEWS = 2**63 + 1  # A key that no step has.
-_LOOKED_AT = 256  # How many items of a list tell what it holds.
 _SECOND = object()
+_mix_leaves = eager(mix_leaves)
 
 
 class Batches:
@@ -74,21 +68,18 @@ class Batches:
             )
         if labels is _SECOND:
             labels = 1 if len(keys) > 1 else None
-        self._selection, rules = Selection(mix, inputs, labels, keys).for_record(data)
-        lengths: list[int] = []
-        self._cls = type(data)
-        self._fields = {key: _whole(rules[key], data[key], key, device, lengths) for key in keys}
-        if len(set(lengths)) > 1:
-            raise ValueError(f"the arrays in data must be equally long, got lengths {lengths}")
-        self._samples = lengths[0]
-        self._x, self._y = self._selection.take(self._fields)
-        self._unnamed = [key for key in keys if rules[key] is None]
+        self._keys = shorthand.checked_keys(mix.fields, inputs, labels, keys)
+        self._data = data
+        self._data, self._samples = whole.prepare(*self._take_apart(), device)
         self._epochs = 0  # How many have begun. The next three are of the last one.
         self._key = 0  # The mixer's step as it began.
         self._order = "0x0"
         self._position = 0  # Its batches so far.
         self._resumed_split: list[int] | None = None  # Of a state that has just been loaded.
         self._channel: str | None = None  # Where rank 0 tells the other ranks its orders.
+
+    def _take_apart(self) -> tuple[Schema, list[Any]]:
+        return shorthand.of_record(self.mix.fields, self._keys, self._data, holds_fields)
 
     def _is_unfinished(self) -> bool:
         """Whether a state from the middle of an epoch has just been loaded."""
@@ -130,7 +121,8 @@ class Batches:
     def __iter__(self) -> Iterator[Any]:
         mix, split, group = self.mix, self._split(), seeding.group()
         rank = group.rank if group is not None and split.ranks > 1 else 0
-        self._check_unnamed()
+        schema, leaves = self._take_apart()
+        mistakes.check_unnamed(mix, schema, leaves)
         if not self._is_unfinished():
             self._begin_epoch(split, rank)
         elif self._resumed_split != list(split):
@@ -146,10 +138,9 @@ class Batches:
             if mix.has_views and (views is None or number % ahead == 0):
                 lead = number - number % ahead
                 first, last = edges[lead], edges[min(lead + ahead, len(edges) - 1)]
-                views = self._views(order[first:last], epoch, key, lead)
-            batch = self._batch(
-                order[start:stop], views and views.rows(slice(start - first, stop - first))
-            )
+                views = self._views(schema, leaves, order[first:last], epoch, key, lead)
+            own_views = views and views.rows(slice(start - first, stop - first))
+            batch = _mix_leaves(mix, schema, leaves, index=order[start:stop], views=own_views)
             if epoch == self._epochs:  # Else a later epoch has begun, and the state is about that.
                 self._position = number + 1
             yield batch
@@ -161,34 +152,12 @@ class Batches:
             self._channel = self._channel or epochs.new_channel(split)
             self._order = epochs.of_rank_0(self._order, self._channel, self._epochs, rank)
 
-    def _check_unnamed(self) -> None:
-        for key in self._unnamed if self.mix.changes_pixels() else ():
-            value = self._fields[key]
-            value = value[:_LOOKED_AT] if isinstance(value, list | tuple) else value
-            self._selection.check_unnamed(key, value, self._x, batched=True)
-
-    def _check(self, rows: np.ndarray, rates: Rates) -> tuple[Program, Any]:
-        options, cuts = self.mix.program_options, rates.cutmix_alpha > 0
-        return check_batch(options, cuts, self._x, self._y, None, rows)
-
-    def _views(self, rows: np.ndarray, *key: int) -> Views:
-        program, _ = self._check(rows[: self.batch_size], self.mix.stream.rates.read())
-        frame = program.frame._replace(size=len(rows))
-        return view_draws.draw(self.mix, self.mix.stream.generator(_VIEWS, *key), frame)
-
-    @eager
-    def _batch(self, rows: np.ndarray, views: Views | None) -> Any:
-        mix, fields = self.mix, self._fields
+    def _views(self, schema: Schema, leaves: list[Any], rows: np.ndarray, *key: int) -> Views:
+        mix, index = self.mix, rows[: self.batch_size]
         rates = mix.stream.rates.read()
-        program, arrays = self._check(rows, rates)
-        program.check_rates(rates)
-        plan = program.draw(mix, rates, mix.stream.advance(), arrays, views)
-        mixed = program.run(plan, arrays)
-        if mix.return_plan:
-            mixed = with_plan(mix, mixed, plan, self._y is not None)
-        if self._unnamed:
-            fields = fields | {key: pick(fields[key], rows, self._samples) for key in self._unnamed}
-        return self._selection.put(self._cls, fields, mixed)
+        program, _ = check_batch(mix.program_options, schema, leaves, rates, index=index)
+        frame = program.frame._replace(size=len(rows))
+        return view_draws.draw(mix, mix.stream.generator(_VIEWS, *key), frame)
 
     def state_dict(self) -> dict[str, Any]:
         """The mixer's state and the position, as plain values. Rank 0's serves all ranks."""
@@ -215,46 +184,3 @@ class Batches:
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(migrations.batches_pickle(pickled))
-
-
-class _ReadToDevice:
-    """A lazy array whose rows go to a device as they are read."""
-
-    def __init__(self, array: Any, device: Any) -> None:
-        self._array, self._device = array, device
-        self.shape, self.chunks = array.shape, array.chunks
-
-    def __getitem__(self, index: np.ndarray) -> Any:
-        return _on_device(read(self._array, index), self._device)
-
-
-def _whole(rule: Any, value: Any, key: Any, device: Any, lengths: list[int]) -> Any:
-    """A field as it is kept. A list, such as a dataset's `targets`, becomes an array if it can."""
-    keys, is_nested = keys_of(value), isinstance(rule, dict | tuple)
-    if rule == "objects" or (rule in (None, "keep") and _is_list_of_others(value)):
-        lengths.append(len(value))
-        return value
-    if is_nested or holds_fields(value):
-        keys = matching_keys(rule, value, (key,)) if is_nested else keys or ()
-        parts = [
-            _whole(rule[k] if is_nested else rule, value[k], key, device, lengths) for k in keys
-        ]
-        return rebuilt(type(value), keys, parts)
-    array = value if kind_of(value) or is_lazy(value) else label_rule.stack(value)
-    if not array.shape:
-        raise TypeError(f"field {key!r} of data must be an array of samples, got {value!r:.80}")
-    lengths.append(array.shape[0])
-    if device is None:
-        return array
-    return _ReadToDevice(array, device) if is_lazy(array) else _on_device(array, device)
-
-
-def _on_device(array: Any, device: Any) -> Any:
-    from .arrays.torch import upload
-
-    return upload(array, device)
-
-
-def _is_list_of_others(value: Any) -> bool:
-    is_list = isinstance(value, tuple | list) and not holds_fields(value)
-    return is_list and not all(isinstance(item, Number) for item in value)

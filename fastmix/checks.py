@@ -1,10 +1,47 @@
-"""Checks of single option values. Each returns the value as a plain Python one."""
+"""Refusals, and checks of single values, each of which returns its value as a plain Python one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+
+
+class Refusal(Exception):
+    """One whose advice names an `option`, so that an interface without it can give other advice."""
+
+    def __init__(self, cause: str, advice: str = "", option: str = "", field: str = "") -> None:
+        super().__init__(cause)
+        self.cause, self.advice, self.option, self.field = cause, advice, option, field
+
+    def __str__(self) -> str:
+        where = f"{self.field}: " if self.field else ""
+        return f"{where}{self.cause}; {self.advice}" if self.advice else f"{where}{self.cause}"
+
+
+class BadValue(Refusal, ValueError):
+    pass
+
+
+class BadType(Refusal, TypeError):
+    pass
+
+
+def in_field(name: str, error: Exception) -> Exception:
+    """The error, with a field's name in front."""
+    if isinstance(error, Refusal):
+        error.field = name
+        return error
+    return type(error)(f"{name}: {error}") if name else error
+
+
+def naming[T](name: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function`, and name the field in its refusal."""
+    try:
+        return function(*arguments)
+    except (ValueError, TypeError) as error:
+        raise in_field(name, error) from None
 
 
 def number(name: str, value: object, most: float = math.inf) -> float:

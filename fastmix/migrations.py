@@ -10,7 +10,10 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from . import options, transforms
+from .batch.containers import rebuilt
 from .draw import seeding
+from .options.fields import FrozenDict
+from .plan import data, public, views
 
 
 def _has_format(state: Any, number: int) -> bool:
@@ -62,25 +65,33 @@ def drop_in_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
     return rest | {"mixup_enabled": bool(rest.pop("_switch")._cells[0])}
 
 
-def loader_pickle(pickled: Any, selection: Any) -> dict[str, Any]:
-    """The attributes of a `Collate` or a `Loader`. `selection` is the class of that name."""
+def loader_pickle(pickled: Any) -> dict[str, Any]:
+    """The attributes of a `Collate` or a `Loader`, which kept its two keys in an object."""
     attributes = dict(pickled[1] if isinstance(pickled, tuple) else pickled)  # If it had slots.
-    if "_fields" in attributes:  # 0.1
+    attributes.pop("_checking", None)
+    if "_selection" in attributes:  # 0.2
+        selection = attributes.pop("_selection")
+        attributes["_keys"] = selection._inputs, selection._labels
+    elif "_fields" in attributes:  # 0.1
         fields = attributes.pop("_fields")
-        inputs = fields.inputs if fields._several else fields.inputs[0]
-        attributes["_selection"] = selection(attributes["_mix"], inputs, fields.labels)
-        attributes.pop("_checking", None)
+        attributes["_keys"] = fields.inputs, fields.labels
     return attributes
 
 
 def batches_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
-    """Of 0.2, which kept no order."""
+    """Of 0.2, which kept its data in parts, and no order."""
     if "_order" in pickled:
         return pickled
-    state = {"format": 1, "mix": pickled["mix"].state_dict(), "key": pickled["_key"]}
-    state |= {"split": pickled["_resumed_split"] or [0, 0, 1, 0], "epochs": pickled["_epochs"]}
-    order = batches_state(state)["order"]
-    return pickled | {"shard": pickled["shuffle"], "_order": order, "_channel": None}
+    old = loader_pickle(pickled)
+    fields, cls, _, _, _ = map(old.pop, ["_fields", "_cls", "_x", "_y", "_unnamed"])
+    state = {"format": 1, "mix": old["mix"].state_dict(), "key": old["_key"]}
+    state |= {"split": old["_resumed_split"] or [0, 0, 1, 0], "epochs": old["_epochs"]}
+    return old | {
+        "shard": old["shuffle"],
+        "_data": rebuilt(cls, list(fields), list(fields.values())),
+        "_order": batches_state(state)["order"],
+        "_channel": None,
+    }
 
 
 class _Attributes(SimpleNamespace):
@@ -99,3 +110,8 @@ _stand_in("fastmix.state", State=_Attributes)
 _stand_in("fastmix.normalize", Normalize=transforms.Normalize)
 _stand_in("fastmix.torch.fields", Fields=_Attributes)
 _stand_in("fastmix.draw.stream", Stream=_Attributes)  # 0.2
+_stand_in("fastmix.fields.selection", Selection=_Attributes)
+_stand_in("fastmix.rules", FrozenDict=FrozenDict)
+_stand_in("fastmix.plan", _unpickled=data.unpickled)
+_stand_in("fastmix.masks", Plan=public.Plan)
+_stand_in("fastmix.views", Views=views.Views)

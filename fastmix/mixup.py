@@ -4,18 +4,23 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import checks, foreign, handles, migrations
+from . import checks, migrations
 from .arrays import ForeignArray
+from .batch import rules, shorthand
+from .batch.foreign import Exchange
+from .batch.layouts import frame_of
+from .batch.program import check_batch
+from .batch.schema import Schema
 from .compat import eager, enters_graph, is_watched, unwatched
+from .compiled import handles
 from .draw import draw, why_not_cut
 from .draw.rates import Rates
 from .draw.streams import Stream
 from .draw.views import draw as draw_views
-from .fields.inputs import frame_of
-from .masks import Plan, with_plan
-from .options import DEFAULTS, Options, as_plain, checked, for_programs, from_plain
-from .plan import read_only
-from .program import check_batch, plan_cuts
+from .options import DEFAULTS, Options, as_plain, checked_option, for_programs, from_plain
+from .plan.data import read_only
+from .plan.public import Plan, with_plan
+from .plan.views import Views
 
 PICKLE_FORMAT = 1
 _ASSIGNABLE = ("enabled", "prob", "alpha", "cutmix_alpha")
@@ -87,6 +92,8 @@ class Mixup(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_effect(**vars(self))
+        if self.fields is not None:
+            rules.check_names(self.fields)
         self._start()
 
     def _start(self) -> None:
@@ -127,50 +134,21 @@ class Mixup(Options):
                     f"got {2 + len(more)} fields; pass (inputs, labels), or name rules with fields="
                 )
             inputs, labels = (inputs, labels, *more), None
-        arguments = self.program_options, inputs, labels, plan, other, index, inplace
         if not is_watched():
-            return self._mix(*arguments)
+            return self._call(inputs, labels, plan, other, index, inplace)
         if enters_graph() and plan is None and not self.return_plan:
-            from . import compiled
+            from .compiled.call import call
 
-            if (result := compiled.call(self, inputs, labels, other, index, inplace)) is not None:
+            if (result := call(self, inputs, labels, other, index, inplace)) is not None:
                 return result
-        return unwatched(self._mix, *arguments)
+        return unwatched(self._call, inputs, labels, plan, other, index, inplace)
 
-    def _mix(
-        self,
-        options: Options,
-        inputs: Any,
-        labels: Any,
-        plan: Any,
-        other: Any,
-        index: Any,
-        inplace: bool,
-    ) -> Any:
-        rates = self.stream.rates.read()
-        cuts = (
-            rates.cutmix_alpha > 0
-            if plan is None
-            else plan_cuts(checks.instance("plan", plan, Plan))
-        )
-        try:
-            program, arrays = check_batch(options, cuts, inputs, labels, other, index, inplace)
-        except ForeignArray:
-            if inplace:
-                raise ValueError(
-                    "only NumPy, torch and CuPy arrays are mixed in place; drop inplace=True"
-                ) from None
-            return foreign.call(self._mix, options, cuts, inputs, labels, plan, other, index)
-        if plan is None:
-            program.check_rates(rates)
-            used = program.draw(self, rates, self.stream.advance(), arrays)
-        else:
-            used = program.fit(plan)
-            if used.views is None and self.has_views:
-                views = draw_views(self, self.stream.advance(), program.frame)
-                used = used.but(views=views, extent=program.frame.extent)
-        mixed = program.run(used, arrays)
-        return with_plan(options, mixed, used, labels is not None) if self.return_plan else mixed
+    def _call(self, x: Any, y: Any, plan: Any, other: Any, index: Any, inplace: bool) -> Any:
+        if plan is not None:
+            checks.instance("plan", plan, Plan)
+        schema, leaves = shorthand.of_call(self.fields, x, y)
+        theirs = None if other is None else shorthand.leaves_of_other(schema, other)
+        return mix_leaves(self, schema, leaves, plan, theirs, index, inplace)
 
     @eager
     def draw(self, shape: Sequence[int]) -> Plan:
@@ -179,8 +157,8 @@ class Mixup(Options):
             raise TypeError(f"shape must be a batch's shape, such as x.shape, got {shape!r:.80}")
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)
         rates = self.stream.rates.read()
-        frame = frame_of(self, sizes, rates.cutmix_alpha > 0)
-        if rates.cutmix_alpha > 0 and (reason := why_not_cut(self, frame, has_mask=False)):
+        frame = frame_of(self, sizes, rates.cuts)
+        if rates.cuts and (reason := why_not_cut(self, frame, has_mask=False)):
             raise ValueError(reason)
         return read_only(Plan, draw(self, rates, self.stream.advance(), frame))
 
@@ -221,7 +199,7 @@ class Mixup(Options):
         return self.stream.save()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.stream.load(state)
+        self.stream.load(migrations.mixer_state(state))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "stream" not in vars(self):  # The mixer is being made.
@@ -236,7 +214,7 @@ class Mixup(Options):
 
     @eager  # A compiled graph would make the change only after its draws.
     def _assign(self, name: str, value: Any) -> None:
-        self.stream.rates.write(**{name: checked(name, value)})
+        self.stream.rates.write(**{name: checked_option(name, value)})
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle names no class but this one, which stays in this module for good."""
@@ -250,7 +228,7 @@ class Mixup(Options):
         options = DEFAULTS | pickled["options"] | {"seed": pickled["state"]["seed"]}
         vars(self).update({name: from_plain(name, value) for name, value in options.items()})
         self._start()
-        self.stream.unpack(pickled)
+        self.stream.unpack(pickled | {"state": migrations.mixer_state(pickled["state"])})
 
     def __copy__(self) -> "Mixup":
         return self.replace()
@@ -258,3 +236,40 @@ class Mixup(Options):
     def __repr__(self) -> str:
         changed = (name for name, default in DEFAULTS.items() if getattr(self, name) != default)
         return f"Mixup({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+
+def mix_leaves(
+    mix: Mixup,
+    schema: Schema,
+    leaves: list[Any],
+    plan: Any = None,
+    other: list[Any] | None = None,
+    index: Any = None,
+    inplace: bool = False,
+    views: Views | None = None,
+) -> Any:
+    """A mixer's call, on a batch that has been taken apart. `views` have been drawn already."""
+    options, stream, exchange = mix.program_options, mix.stream, None
+    rates = stream.rates.read()
+    given = rates if plan is None else plan
+    try:
+        program, arrays = check_batch(options, schema, leaves, given, other, index, inplace)
+    except ForeignArray:
+        if inplace:
+            raise ValueError(
+                "only NumPy, torch and CuPy arrays are mixed in place; drop inplace=True"
+            ) from None
+        exchange = Exchange(options, schema, leaves, other, index, given.cuts)
+        program, arrays = check_batch(
+            exchange.options, schema, exchange.leaves, given, exchange.other, exchange.index
+        )
+    if plan is None:
+        plan = program.draw(mix, rates, stream.advance(), arrays, views)
+    else:
+        plan = program.fit(plan)
+        if plan.views is None and mix.has_views:
+            views = draw_views(mix, stream.advance(), program.frame)
+            plan = plan.but(views=views, extent=program.frame.extent)
+    results = program.run(plan, arrays)
+    mixed = schema.rebuild(results if exchange is None else exchange.exported(results))
+    return with_plan(schema, mixed, plan) if mix.return_plan else mixed

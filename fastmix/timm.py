@@ -16,22 +16,23 @@ from timm.data import mixup as timm_mixup
 from . import backends, checks, migrations
 from .arrays.gather import gather
 from .arrays.torch import TORCH
+from .batch import shorthand
+from .batch.program import apply_plan
+from .batch.rules import stacking
 from .compat import eager
 from .draw import pairing
 from .draw.rates import Rates, SharedRates
 from .draw.seeding import refuse_in_backward
-from .fields import labels
 from .options import Options, interned
-from .plan import PlanData, as_lam, each_row
-from .program import apply_plan
+from .plan.data import PlanData, as_lam, each_row
 from .torch.shared import hand_over, result_kind
 
-# The core's advice that names a keyword which the drop-ins lack, and what to do instead.
+# The options that the core's advice may name and the drop-ins lack, and what to do instead.
 _ADVICE = {
-    "layout=": "give images with the channels first, as in NCHW",
-    "ignore_index=": "mend the label, or raise num_classes",
-    "inplace=": "pass a clone",
-    "fields=": "pass pixels of a float or 8-bit dtype, and class ids or multi-hot rows",
+    "layout": "give images with the channels first, as in NCHW",
+    "ignore_index": "mend the label, or raise num_classes",
+    "inplace": "pass a clone",
+    "fields": "pass pixels of a float or 8-bit dtype, and class ids or multi-hot rows",
 }
 
 
@@ -90,15 +91,15 @@ class _DropIn:
             extent = ()  # With one, a shape that cannot be cut is refused before the first box.
         return PlanData(partner, each_row(lams, size), each_row(boxes, size), extent, cycles)
 
-    def _apply(self, plan: PlanData, x: Any, *rest: Any) -> Any:
+    def _apply(
+        self, plan: PlanData, x: Any, y: Any = None, other: Any = None, inplace: bool = False
+    ) -> Any:
+        schema, leaves = shorthand.of_call(None, x, y)
         try:
-            return apply_plan(self._options(len(x.shape)), plan, x, *rest)
-        except (ValueError, TypeError) as error:
-            cause, _, advice = str(error).partition("; ")
-            instead = next((text for word, text in _ADVICE.items() if word in advice), None)
-            if instead is None:
-                raise
-            raise type(error)(f"{cause}; {instead}") from None
+            return apply_plan(self._options(len(x.shape)), schema, leaves, plan, other, inplace)
+        except checks.Refusal as error:
+            error.advice = _ADVICE[error.option]
+            raise
 
     def _is_overridden(self, name: str, cls: type) -> bool:
         return getattr(getattr(self, name), "__func__", None) is not getattr(cls, name)
@@ -183,15 +184,16 @@ class FastCollateMixup(Mixup, timm.data.FastCollateMixup):
         method = "_mix_elem_collate" if self.mode == "half" else f"_mix_{self.mode}_collate"
         if hasattr(self, method) and self._is_overridden(method, FastCollateMixup):
             return timm.data.FastCollateMixup.__call__(self, batch)
-        targets = labels.stack([sample[1] for sample in batch])
+        targets = stacking.stack([sample[1] for sample in batch])
         return hand_over(self._collate(self.mode, batch, targets, result_kind())[1])
 
     def _collate(self, mode: str, batch: Sequence[Any], y: Any, kind: Any) -> tuple[PlanData, Any]:
         images, other = [sample[0] for sample in batch], None
         half = (len(batch) + 1) // 2
         if mode == "half":  # The first half, with partners from the second.
-            other = gather(images[-half:], kind, contiguous=True)
-            other, y = (other, None) if y is None else ((other, y[-half:]), y[:half])
+            other = [gather(images[-half:], kind, contiguous=True)]
+            if y is not None:
+                y, other = y[:half], [*other, y[-half:]]
         x = gather(images[:half] if mode == "half" else images, kind, contiguous=True)
         plan = self._draw(mode, x.shape, x.shape)
         return plan, self._apply(plan, x, y, other)

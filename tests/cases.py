@@ -7,8 +7,8 @@ import torch
 from hypothesis import strategies as st
 
 import fastmix
-from fastmix.fields.inputs import BLENDED
-from fastmix.layout import cut_axes
+from fastmix.backends.descriptions import BLENDED
+from fastmix.options.layout import cut_axes
 
 LAYOUTS = ["N", "NT", "NCT", "NTC", "NHW", "NCHW", "NCHW", "NHWC", "NHWC", "NCTHW", "NTCHW",
            "NDHWC", "NHCW", "NWH"]  # fmt: skip

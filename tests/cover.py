@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 import fastmix
-from fastmix.fields.inputs import BLENDED
-from fastmix.layout import cut_axes
+from fastmix.backends.descriptions import BLENDED
+from fastmix.options.layout import cut_axes
 
 from .cases import ViewCase
 

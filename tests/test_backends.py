@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 
 import fastmix
-from fastmix.fields.inputs import BLENDED
+from fastmix.backends.descriptions import BLENDED
 
 from .cases import assert_same, cases, values, view_cases, with_regions
 from .conftest import GPU

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 from torchvision import tv_tensors
 
 from fastmix import Crop, Erase, Mixup, Normalize
-from fastmix.fields.containers import flatten
+from fastmix.batch.containers import flatten
 from fastmix.torch import mixup_data
 
 from .cases import assert_same
@@ -55,7 +55,7 @@ CALLS = {
 
 
 def with_gradient(step, x, y):
-    results = flatten(step(x, y))[0]
+    results = flatten(step(x, y))
     loss = sum((r * r.detach().cos()).float().sum() for r in results if r.requires_grad)
     return [(r.detach(), r.requires_grad) for r in results], torch.autograd.grad(loss, x)
 

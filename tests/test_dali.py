@@ -14,6 +14,7 @@ from PIL import Image
 
 import fastmix.dali
 from fastmix import Mixup, Normalize
+from fastmix.batch.shorthand import of_fields
 from fastmix.torch import Loader
 
 from .cases import assert_same
@@ -350,7 +351,7 @@ def test_headers_travel_as_the_shapes_of_empty_tensors(folder):
 
     @pipeline_def(**settings("cpu", enable_checkpointing=True))
     def define():
-        operator = fastmix.dali._Operator(Mixup(), None, ["input", "mask"], Pipeline.current())
+        operator = fastmix.dali._Operator(Mixup(), of_fields(("input", "mask")), Pipeline.current())
         nodes = [read(folder, "cpu")[0], fn.ones(shape=[2])]
         return python_operator(callback, [nodes[1], *operator.headers(nodes, True, True)], 1, "")[0]
 

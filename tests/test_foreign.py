@@ -104,7 +104,8 @@ def test_jax():
     """In a process of its own, since JAX's threads do not outlive the forks of other tests."""
     script = """
 import jax, jax.numpy as jnp, numpy as np, pytest
-from fastmix import Mixup, Normalize
+from fastmix import Mixup
+from fastmix import Normalize
 x, y = np.random.rand(6, 500, 400, 3).astype(np.float32), np.arange(6)
 for dtype, options in [
     (jnp.float32, {"targets": "pair"}),

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fastmix import Crop, Erase, Mixup, Normalize, Plan, trials
+from fastmix import Crop, Erase, Mixup, Normalize, Plan
 from fastmix.arrays import describe
-from fastmix.backends import cuda
-from fastmix.fields import inputs
-from fastmix.fields.inputs import BLENDED
+from fastmix.backends import cuda, trials
+from fastmix.backends.descriptions import BLENDED
+from fastmix.batch.rules import Leaf, inputs
 
 from . import host_build
 from .cases import assert_same, values
@@ -124,7 +124,8 @@ def test_samples_of_more_than_a_gibibyte():
 
 def test_a_crop_of_too_large_a_sample_is_left_to_the_reference():
     options, spec = Mixup(crop=Crop(32)), describe(unread(1, 2, 2**15, 2**15))
-    field = inputs.field(options, spec, None, "x", None, is_first=True, cuts=False, inplace=False)
+    leaf = Leaf(spec, None, None, None, "", "x")
+    field = inputs.describe_input(options, leaf, "NCHW", (2, 3), is_first=True, inplace=False)
     assert "is over" in cuda.unfit(field)
 
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import fastmix
-from fastmix import trials
-from fastmix.fields.containers import flatten
+from fastmix.backends import trials
+from fastmix.batch.containers import flatten
 
 from .cases import assert_same
 
@@ -238,7 +238,7 @@ def test_cupy_arrays_on_a_gpu_that_is_not_current(backend):
         return mix(batch, other=batch | {"x": batch["x"][:, :, ::-1]}, index=[5, 0, 2, 2])
 
     got = run(fastmix.Mixup(**options, backend=backend), there)
-    assert {array.device.id for array in flatten(got)[0]} == {last}
+    assert {array.device.id for array in flatten(got)} == {last}
     assert_same(on_host(got), on_host(run(fastmix.Mixup(**options), given)))
     assert cupy.cuda.runtime.getDevice() == 0
 
@@ -247,7 +247,9 @@ def test_jax_arrays():
     """In a process of its own, as in test_foreign.py. JAX needs its CUDA plugin to use a GPU."""
     script = """
 import jax, numpy as np
-from fastmix import Crop, Mixup, Normalize
+from fastmix import Crop
+from fastmix import Mixup
+from fastmix import Normalize
 device = jax.devices()[-1]
 print(device.platform)
 x, y = np.random.randint(256, size=(16, 300, 300, 3), dtype=np.uint8), np.arange(16)

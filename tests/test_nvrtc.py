@@ -11,7 +11,7 @@ import torch
 import fastmix
 from benchmarks.simulator.compiler import compiled, disassembled
 from fastmix.backends.cuda import walk_kernel
-from fastmix.fields.inputs import BLENDED
+from fastmix.backends.descriptions import BLENDED
 
 from . import host_build
 from .cover import covering, structures

@@ -16,7 +16,7 @@ from torchvision import models, tv_tensors
 from torchvision.transforms import v2
 
 from fastmix import Batches, Crop, Erase, Mixup, Normalize, Plan
-from fastmix.fields.containers import flatten, unflatten
+from fastmix.batch.containers import flatten, map_leaves
 from fastmix.torch import Collate, Loader
 from fastmix.torch.tensors import each_tensor
 
@@ -99,12 +99,14 @@ def dali(mix, batch, device):
     def pipeline():
         nodes = {key: source(value) for key, value in batch.items()}
         nodes["image"] = nodes["image"] if device == "cpu" else nodes["image"].gpu()
-        outputs, structure = flatten(fastmix.dali.mixup(nodes, mix))
+        structure = fastmix.dali.mixup(nodes, mix)
+        outputs = flatten(structure)
         structures.append(structure)
         return tuple(outputs)
 
     outputs = [torch.tensor(out.as_cpu().as_array()) for out in pipeline().run()]
-    return unflatten(structures[0], (out.squeeze(1) if out.ndim == 2 else out for out in outputs))
+    results = (out.squeeze(1) if out.ndim == 2 else out for out in outputs)
+    return map_leaves(lambda _: next(results), structures[0])
 
 
 def check_objects(image, targets, originals):

@@ -66,6 +66,12 @@ def test_a_stopped_epoch_ends_with_each_sample_once(release):
         assert sorted(each for batch in ids for each in batch) == list(range(22))
 
 
+@pytest.mark.parametrize("release", WITH_BATCHES)
+def test_a_plan_opens(release):
+    mix = make.classifier().replace(mirror="W", seed=0)
+    assert_same(mix(X, IDS, plan=stored(release, "plan")), mix(X, IDS))
+
+
 def test_an_old_pickle_opens_in_a_program_that_has_not_imported_fastmix():
     script = (
         "import pickle, sys; print(pickle.loads(pickle.load(open(sys.argv[1], 'rb'))['mixer']))"

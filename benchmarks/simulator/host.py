@@ -10,13 +10,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from fastmix import backends, program
+from fastmix import backends
 from fastmix.arrays import NUMPY, Spec
-from fastmix.backends import cuda
+from fastmix.backends import LabelRoute, cuda
 from fastmix.backends.cuda import structs
 from fastmix.backends.cuda.launch import Launch
-from fastmix.fields.inputs import Input
-from fastmix.fields.labels import Labels
+from fastmix.backends.descriptions import Input, Labels
+from fastmix.batch import program
 
 from .kernel import kernel_of
 
@@ -61,11 +61,11 @@ def as_cuda_backend(gpu: SimulatedGpu) -> Iterator[None]:
     def checks_index_host(name: str, field: Input, index: Spec) -> bool:
         return index.kind is not NUMPY and checks_index(name, field, index)
 
-    def label_route_host(name: str, first: Spec, labels: Labels | None) -> str:
+    def label_route_host(name: str, first: Spec, labels: Labels) -> LabelRoute:
         way = label_route(name, first, labels)
-        if name != "cuda" or labels is None or (way == "as they are" and first.kind is not NUMPY):
+        if name != "cuda" or (way is LabelRoute.UNTOUCHED and first.kind is not NUMPY):
             return way
-        return "to the host" if labels.rows and labels.ids else "to the device"
+        return LabelRoute.TO_HOST if labels.rows and labels.ids else LabelRoute.TO_DEVICE
 
     program.program_for.cache_clear()
     with (

@@ -35,13 +35,19 @@ def kind_of(value: object) -> Kind | None:
 
 
 class ForeignArray(TypeError):
-    """Which a mixer's call answers by converting its arguments; see `fastmix.foreign`."""
+    """Which a mixer's call answers by converting its arguments; see `batch.foreign`."""
 
 
 def is_foreign(value: object) -> bool:
     """Whether it is an array of a library that has no `Kind`."""
     has_way_out = hasattr(type(value), "__dlpack__") or is_dali_batch(value)
     return has_way_out and kind_of(value) is None
+
+
+def is_torchvision(value: object, *names: str) -> bool:
+    """Whether it has one of these types of torchvision's."""
+    types = sys.modules.get("torchvision.tv_tensors")
+    return types is not None and isinstance(value, tuple([getattr(types, n) for n in names]))
 
 
 def is_dali_batch(value: object) -> bool:

@@ -50,6 +50,9 @@ class Spec:
         """The CUDA device's index."""
         return int(self.device[5:]) if self.device.startswith("cuda:") else None
 
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.dtype} {self.shape} on {self.device}"
+
     def is_a(self, *names: str) -> bool:
         """Whether the class has one of these names, or a base has; nothing is imported."""
         return any(base.__name__ in names for base in self.cls.__mro__)

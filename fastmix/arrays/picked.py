@@ -41,9 +41,11 @@ def checked_index(index: np.ndarray, rows: int) -> np.ndarray:
         unsigned = wide.view(np.uint64)  # In which a negative index is too large.
         worst = int(unsigned.argmax())
         if unsigned.item(worst) >= rows:
-            raise ValueError(bad_index(worst, index[worst], rows))
+            raise bad_index(worst, index[worst], rows)
     return wide
 
 
-def bad_index(position: int, value: Any, rows: int) -> str:
-    return f"index[{position}] is {value}, but the rows are 0 to {rows - 1}; mend the index"
+def bad_index(position: int, value: Any, rows: int) -> ValueError:
+    return ValueError(
+        f"index[{position}] is {value}, but the rows are 0 to {rows - 1}; mend the index"
+    )

@@ -12,18 +12,26 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from functools import cache, partial
 from typing import Any
 
 from ..arrays import ITEMSIZE, WRAPPED, Array, Spec
 from ..arrays.strides import dense_strides
 from ..arrays.unstacked import stacked
-from ..fields.inputs import Input
-from ..fields.labels import Labels
-from ..plan import PlanData, is_plain_pair
+from ..plan.data import PlanData, is_plain_pair
 from . import availability, reference
+from .descriptions import Input, Labels
 
 Mix = Callable[[PlanData, Array, Array, Array, Array], tuple[Array, Any]]
+
+
+class LabelRoute(Enum):
+    """How labels reach a backend."""
+
+    UNTOUCHED = auto()
+    TO_HOST = auto()  # They are checked there.
+    TO_DEVICE = auto()  # They are checked on the host, and then uploaded.
 
 
 def choose(wanted: str, field: Input) -> str:
@@ -63,18 +71,15 @@ def warm_up(wanted: str) -> None:
         _module("numba").warm_up()
 
 
-def label_route(name: str, first: Spec, labels: Labels | None) -> str:
-    """How labels reach the backend: "as they are", or checked "to the host" or "to the device"."""
-    if labels is None:
-        return "as they are"
+def label_route(name: str, first: Spec, labels: Labels) -> LabelRoute:
     both = labels.spec, labels.other
     beside = all(y.device == first.device and y.kind is first.kind for y in both)
     if beside and name == "cuda" and not any(y.requires_grad or y.opaque for y in both):
-        return "as they are"  # The kernel checks them.
+        return LabelRoute.UNTOUCHED  # The kernel checks them.
     if beside and not labels.needs_check and (first.opaque or not labels.rows):
-        return "as they are"  # There is nothing to check.
+        return LabelRoute.UNTOUCHED  # There is nothing to check.
     by_value = name == "cuda" and labels.rows and labels.ids  # In the kernel's argument.
-    return "to the host" if first.device == "cpu" or by_value else "to the device"
+    return LabelRoute.TO_HOST if first.device == "cpu" or by_value else LabelRoute.TO_DEVICE
 
 
 def reads(name: str, field: Input) -> bool:

@@ -10,9 +10,9 @@ import torch
 
 from ..arrays import Array, Spec, describe
 from ..arrays.unstacked import stacked
-from ..fields.inputs import Input
-from ..plan import PlanData, distinct_rows, each_row, partners
+from ..plan.data import PlanData, distinct_rows, each_row, partners
 from . import reference
+from .descriptions import Input
 
 
 def with_gradient(mix: Callable[..., Any], field: Input, prepare: Callable[[Input], Any]) -> Any:

@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from importlib import metadata
 
-from .. import processes
+from ..compat import processes
 
 _CUPY = {12: "cupy-cuda12x", 13: "cupy-cuda13x"}
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..arrays.strides import dense_strides
-from ..fields.inputs import Input
+from .descriptions import Input
 
 _MOST_INNER = 4
 

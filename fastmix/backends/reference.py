@@ -12,11 +12,17 @@ import numpy as np
 
 from ..arrays import FLOATS, Array, Spec, describe
 from ..arrays.strides import dense_strides
-from ..fields.inputs import BLENDED, Input
-from ..fields.labels import Labels
-from ..fields.maximum import union
-from ..plan import PlanData, boxes, distinct_rows, has_box, label_weights, partners, source_weights
-from ..views import MIRRORED, NOISE_BITS, NOISE_FACTORS, noise_table, reflected
+from ..plan.data import (
+    PlanData,
+    boxes,
+    distinct_rows,
+    has_box,
+    label_weights,
+    partners,
+    source_weights,
+)
+from ..plan.views import MIRRORED, NOISE_BITS, NOISE_FACTORS, noise_table, reflected
+from .descriptions import BLENDED, Input, Labels
 
 
 def mix_inputs(field: Input, plan: PlanData, a: Array, b: Array) -> Array:
@@ -149,6 +155,15 @@ def heaviest(spec: Spec, ws: list[Array], xs: list[Array]) -> Array:
     xp, most, found = spec.kind.xp, ws[0], xs[0]
     for w, x in zip(ws[1:], xs[1:], strict=True):
         most, found = xp.maximum(most, w), xp.where(w > most, x, found)
+    return found
+
+
+def union(xp: Any, ws: Any, xs: list[Array]) -> Array:
+    """The maximum over the sources whose weight is not 0."""
+    found, has_any = xs[0], ws[0] != 0
+    for w, x in zip(ws[1:], xs[1:], strict=True):
+        found = xp.where(w == 0, found, xp.where(has_any, xp.maximum(found, x), x))
+        has_any = has_any | (w != 0)
     return found
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..plan import PlanData
+from ..plan.data import PlanData
 
 
 class Walk(NamedTuple):

@@ -1,4 +1,4 @@
-"""Every use of another library's private names, in one file for each library."""
+"""Every use of another library's private names, in one file for each; and of the system's."""
 
 import sys
 from collections.abc import Callable

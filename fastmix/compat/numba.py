@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.core import caching, codegen, compiler_lock, config
 
-from .. import processes
+from . import processes
 
 processes.held_at_fork.append(compiler_lock.global_compiler_lock)
 _dispatchers: list[Any] = []  # They own the machine code.

@@ -7,12 +7,12 @@ import torch
 
 from ..arrays import Spec
 from ..arrays.torch import TORCH
+from ..backends.descriptions import Input, Labels
+from ..batch.form import bind_rules
+from ..batch.rules import LabelRule
+from ..batch.schema import Schema
 from ..compat.torch import example_size
-from ..fields.batch import Batch
-from ..fields.inputs import Input
-from ..fields.labels import Labels
-from ..options import Options
-from ..rules import each
+from ..options import Options, for_programs
 
 
 class Form(NamedTuple):
@@ -25,36 +25,26 @@ class Form(NamedTuple):
         return torch.empty_permuted(self.sizes, list(order), dtype=self.dtype, device=device)
 
 
-def rules_of(options: Options, tensors: int, has_labels: bool) -> list[Any]:
-    """Of each leaf of a batch."""
-    if options.fields is None:
-        return ["inputs"] * (tensors - has_labels) + ["labels"] * has_labels
-    return [rule for _, rule in each(options.fields)]
-
-
 def of_results(
-    options: Options, tensors: list[Any], index: Any, has_labels: bool, cuts: bool, inplace: bool
+    options: Options, schema: Schema, leaves: list[Any], index: Any, cuts: bool, inplace: bool
 ) -> tuple[list[Form], torch.device]:
-    """`tensors` are the leaves of the batch, but for those that are kept."""
-    rules, given = rules_of(options, len(tensors), has_labels), iter(tensors)
-    leaves: list[Any] = [None if rule == "keep" else next(given) for rule in rules]
+    """A leaf that is kept is None, and has no result."""
+    options = for_programs(options, backend="reference")  # Which compiles nothing.
     specs = tuple(map(_example, leaves))
-    batch = Batch(options, None, tuple(rules), specs, None, _example(index), cuts, inplace)
+    rules = bind_rules(options, schema, specs, None, _example(index), cuts, inplace)
 
-    forms, first, lead = [], batch.dense[batch.first], leaves[batch.first]
-    for leaf, x in enumerate(leaves):
+    forms, first, lead = [], rules[schema.first].field, leaves[schema.first]
+    for rule, x in zip(rules, leaves, strict=True):
         if x is None:
             continue
         sizes = [(x if index is None else index).shape[0], *x.shape[1:]]
-        if leaf in batch.dense:
-            is_pair = batch.rules[leaf] == "mask" and options.targets == "pair"
-            field = batch.dense[leaf]
-            for axis, first_axis in zip(field.cut, first.cut, strict=False) if options.crop else ():
-                # The crop, at this field's resolution.
+        if rule.is_dense:
+            cropped = zip(rule.field.cut, first.cut, strict=False) if options.crop else ()
+            for axis, first_axis in cropped:  # The crop, at this field's resolution.
                 sizes[axis] = first.shape[first_axis] * sizes[axis] // lead.shape[first_axis]
-            forms += _of_dense(field, sizes, is_pair)
-        elif leaf in batch.labels:
-            forms += _of_labels(batch.labels[leaf], sizes, x.dtype)
+            forms += _of_dense(rule.field, sizes, rule.gives_pair and options.targets == "pair")
+        elif isinstance(rule, LabelRule):
+            forms += _of_labels(rule.field, sizes, x.dtype)
         else:
             forms.append(Form(sizes, x.dtype))
     return forms, lead.device

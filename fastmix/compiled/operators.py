@@ -6,18 +6,21 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
 
 from ..arrays import describe
+from ..batch import shorthand
+from ..batch.containers import flatten
+from ..batch.program import check_batch
+from ..batch.rules import InputRule
+from ..batch.schema import Schema
 from ..draw import seeding
 from ..draw.rates import Rates
-from ..fields.containers import flatten, unflatten
-from ..handles import MIXERS, OPTIONS
-from ..program import check_batch
-from ..rules import each
 from . import forms
+from .handles import MIXERS, OPTIONS
 
 _KEY = struct.Struct("q16s?ddd")  # The mixer's number, the generator's state, and the rates.
 # `step` is declared to write this, so that no two steps are merged, swapped or dropped.
@@ -56,35 +59,40 @@ def _step(steps: torch.Tensor, mixer: torch.Tensor) -> torch.Tensor:
     return torch.frombuffer(bytearray(key), dtype=torch.uint8).clone()  # Inductor wants it aligned.
 
 
-def _results(
-    tensors: list[Any], index: Any, key: Any, name: str, has_labels: bool, has_other: bool, *_: Any
-) -> list[torch.Tensor]:
+@lru_cache(256)
+def _schema(name: str, count: int, has_labels: bool) -> Schema:
+    if OPTIONS[name].fields is not None:
+        return shorthand.of_fields(OPTIONS[name].fields)
+    inputs = tuple(range(count - has_labels))  # Any value will do for a leaf.
+    return shorthand.of_call(None, inputs, 0 if has_labels else None)[0]
+
+
+def _taken_apart(
+    tensors: list[Any], name: str, has_labels: bool, has_other: bool
+) -> tuple[Schema, list[Any], list[Any] | None]:
+    """The schema, and both batches' leaves, with None for those that are kept."""
+    schema, given = _schema(name, len(tensors) // (1 + has_other), has_labels), iter(tensors)
+
+    def next_batch() -> list[Any]:
+        return [next(given) if field.rule.is_mixed else None for field in schema.fields]
+
+    return schema, next_batch(), next_batch() if has_other else None
+
+
+def _results(tensors: list[Any], index: Any, key: Any, *form: Any) -> list[torch.Tensor]:
     """The eager call, from and to flat lists."""
     number, state, *values = _KEY.unpack(key.numpy())
-    mix, count = _mixer(number), len(tensors) // (1 + has_other)
-    if mix.fields is None:
-        batches = [
-            (tuple(part[:-1]), part[-1]) if has_labels else tuple(part)
-            for part in (tensors[:count], tensors[count:])[: 1 + has_other]
-        ]
-    else:
-        structure, given = flatten(mix.fields)[1], iter(tensors)
-        rules = [rule for _, rule in each(mix.fields)] * (1 + has_other)
-        leaves = iter([None if rule == "keep" else next(given) for rule in rules])
-        batches = [unflatten(structure, leaves) for _ in range(1 + has_other)]
-    x, y = batches[0] if has_labels and mix.fields is None else (batches[0], None)
-    rates, other = Rates(*values), batches[1] if has_other else None
-    program, arrays = check_batch(mix.program_options, rates.cutmix_alpha > 0, x, y, other, index)
-    program.check_rates(rates)
-    rng = seeding.restored(int.from_bytes(state))
-    result = program.run(program.draw(mix, rates, rng, arrays), arrays)
-    return [part for part in flatten(result)[0] if part is not None]
+    mix, rates = _mixer(number), Rates(*values)
+    schema, leaves, other = _taken_apart(tensors, *form[:3])
+    program, arrays = check_batch(mix.program_options, schema, leaves, rates, other, index)
+    plan = program.draw(mix, rates, seeding.restored(int.from_bytes(state)), arrays)
+    return [part for part in flatten(program.run(plan, arrays)) if part is not None]
 
 
 def _promised(tensors: list[Any], index: Any, key: Any, name: str, *flags: bool) -> Any:
     has_labels, has_other, cuts, inplace = flags
-    own, options = tensors[: len(tensors) // (1 + has_other)], OPTIONS[name]
-    return forms.of_results(options, own, index, has_labels, cuts, inplace)
+    schema, leaves, _ = _taken_apart(tensors, name, has_labels, has_other)
+    return forms.of_results(OPTIONS[name], schema, leaves, index, cuts, inplace)
 
 
 def _mix(tensors: list[Any], index: Any, key: Any, *rest: Any) -> list[torch.Tensor]:
@@ -141,9 +149,9 @@ def _fake_gradients(of_results: Any, wanted: Sequence[int], tensors: Any, *_: An
 def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """No gradient depends on an input's values, so only its form is kept."""
     tensors, index, key, *ctx.rest = inputs
-    name, has_labels, has_other = ctx.rest[:3]
-    rules = forms.rules_of(OPTIONS[name], len(tensors) // (1 + has_other), has_labels)
-    are_inputs = [rule in ("input", "inputs") for rule in rules if rule != "keep"] * (1 + has_other)
+    schema, _, other = _taken_apart(tensors, *ctx.rest[:3])
+    are_inputs = [field.rule is InputRule for field in schema.fields if field.rule.is_mixed]
+    are_inputs *= 1 if other is None else 2
     ctx.wanted = [number for number, x in enumerate(tensors) if x.requires_grad]
     ctx.forms = [(x.shape, x.dtype, x.device) for x in tensors]
     kept = [None if is_input else x for x, is_input in zip(tensors, are_inputs, strict=True)]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..options import Options
-from ..plan import Frame, PlanData, as_lam, each_row
-from ..views import Views
+from ..plan.data import Frame, PlanData, as_lam, each_row
+from ..plan.views import Views
 from . import pairing, regions, views
 from .rates import Rates
 

@@ -6,7 +6,7 @@ import mmap
 from multiprocessing import context, reduction, sharedctypes
 from typing import Any, NamedTuple
 
-from .. import processes
+from ..compat import processes
 
 _handed_out: list[Any] = []  # Memory that a child may still read must never be recycled.
 
@@ -21,6 +21,10 @@ class Rates(NamedTuple):
     @property
     def blends(self) -> bool:
         return self.prob > 0 and self.alpha > 0
+
+    @property
+    def cuts(self) -> bool:
+        return self.cutmix_alpha > 0
 
     @property
     def mixes(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..options import Options
-from ..plan import as_lam, boxes, enlarged, mean_of, share_outside, source_weights
+from ..plan.data import as_lam, boxes, enlarged, mean_of, share_outside, source_weights
 from . import masks
 from .rates import Rates
 

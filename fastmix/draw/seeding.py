@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import processes
+from ..compat import processes
 
 _local = threading.local()
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, migrations, processes
+from .. import checks
+from ..compat import processes
 from . import seeding
 from .rates import Rates, SharedRates
 
@@ -121,7 +122,6 @@ class Stream:
         self._next_epoch = None
 
     def _set(self, saved: Mapping[str, Any], more_resumes: int) -> None:
-        saved = migrations.mixer_state(saved)
         checks.saved_state("Mixup", saved, list(self.save()), FORMAT)
         numbers = [checks.integer(name, saved[name]) for name in ("seed", "step", "restart")]
         resumes = checks.integer("resumes", saved["resumes"], most=2**62) + more_resumes

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..options import Options
-from ..plan import Frame
+from ..plan.data import Frame
+from ..plan.views import MIRRORED, STARTS, Views, letter_bits
 from ..transforms import Crop, Erase
-from ..views import MIRRORED, STARTS, Views, letter_bits
 
 _ERASE_ATTEMPTS = 10  # To find a box that fits. After that, the sample stays whole.
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ..batch.program import check_batch
+from ..batch.schema import Schema
 from ..compat import eager
 from ..draw.rates import Rates
-from ..fields.containers import keys_of
-from ..fields.selection import Selection
-from ..masks import with_plan
 from ..options import Options, for_programs
-from ..plan import PlanData
-from ..program import check_batch
+from ..plan.data import PlanData
+from ..plan.public import with_plan
 from .tensors import each_tensor
 
 
@@ -21,18 +20,17 @@ class Drawn(NamedTuple):
     """A plan that was drawn for one batch, with the arguments that `check_batch` takes for that."""
 
     options: Options
-    cuts: bool
-    plan: PlanData
-    sizes: Any
+    schema: Schema
     rates: Rates
+    sizes: Any
+    plan: PlanData
 
     @eager
-    def mix(self, x: Any, y: Any) -> Any:
+    def mix(self, leaves: list[Any]) -> Any:
         options = for_programs(self.options)  # Which may have come from another process.
-        program, arrays = check_batch(options, self.cuts, x, y, sizes=self.sizes)
-        program.check_rates(self.rates)
-        mixed = program.run(self.plan, arrays)
-        return with_plan(options, mixed, self.plan, y is not None) if options.return_plan else mixed
+        program, arrays = check_batch(options, self.schema, leaves, self.rates, sizes=self.sizes)
+        mixed = self.schema.rebuild(program.run(self.plan, arrays))
+        return with_plan(self.schema, mixed, self.plan) if options.return_plan else mixed
 
 
 class DeferredBatch:
@@ -41,8 +39,8 @@ class DeferredBatch:
     It is no Sequence or Mapping on purpose: frameworks rebuild those item by item.
     """
 
-    def __init__(self, record: Any, selection: Selection, drawn: Drawn, device: Any) -> None:
-        self._record, self._selection, self._device = record, selection, device
+    def __init__(self, record: Any, drawn: Drawn, device: Any) -> None:
+        self._record, self._device = record, device
         self._drawn: Drawn | None = drawn
 
     def _mixed(self) -> Any:
@@ -53,16 +51,15 @@ class DeferredBatch:
         # Only for CUDA does torch keep a copy's source alive, and its result unread, until it ends.
         non_blocking = non_blocking and torch.device(device).type == "cuda"
         move = partial(each_tensor, lambda tensor: tensor.to(device, non_blocking=non_blocking))
-        record = self._record
         if self._drawn is None:
-            return move(record)
-        selection, rules = self._selection.for_record(record)
-        fields = {  # Objects are handled on the host.
-            key: record[key] if rules[key] == "objects" else move(record[key])
-            for key in keys_of(record) or ()
-        }
-        self._record = selection.put(type(record), fields, self._drawn.mix(*selection.take(fields)))
-        self._drawn = None
+            return move(self._record)
+        schema, leaves = self._drawn.schema, []
+        for field, leaf in zip(schema.fields, schema.leaves(self._record), strict=True):
+            # The worker has checked the arrays, so none of them need stay.
+            leaves.append(
+                leaf if field.rule.stays_on_host and not field.rule.is_array else move(leaf)
+            )
+        self._record, self._drawn = self._drawn.mix(leaves), None
         return self._record
 
     def pin_memory(self) -> "DeferredBatch":

@@ -7,10 +7,11 @@ import torch
 from torch.utils.data import default_collate
 
 from .. import checks, migrations
+from ..batch import mistakes, shorthand
+from ..batch.schema import Schema
 from ..batches import Batches
-from ..fields.containers import keys_of
-from ..fields.selection import Selection
-from ..mixup import Mixup
+from ..compat import eager
+from ..mixup import Mixup, mix_leaves
 from . import samplers
 from .collate import Collate
 from .tensors import each_tensor
@@ -36,7 +37,7 @@ class Loader:
 
     loader: Any
     _mix: Mixup
-    _selection: Selection
+    _keys: Any
     _device: torch.device | None
     _streams: dict[int, Any]  # Kept: torch's allocator pools memory by stream.
 
@@ -54,10 +55,12 @@ class Loader:
         for mixer in (loader, getattr(loader, "collate_fn", None)):
             if isinstance(mixer, Batches | Collate):
                 raise ValueError(f"{type(mixer).__name__} already mixes; use either it or Loader")
+        checks.instance("mix", mix, Mixup)
+        names = getattr(loader, "output_map", ())  # DALI's.
         vars(self).update(
             loader=loader,
-            _mix=checks.instance("mix", mix, Mixup),
-            _selection=Selection(mix, inputs, labels, getattr(loader, "output_map", ())),  # DALI's.
+            _mix=mix,
+            _keys=shorthand.checked_keys(mix.fields, inputs, labels, names),
             _device=None if device is None else torch.device(device),
             _streams={},
         )
@@ -77,7 +80,7 @@ class Loader:
         return self._mix.load_state_dict(state["fastmix"])
 
     def __setstate__(self, pickled: Any) -> None:
-        vars(self).update(migrations.loader_pickle(pickled, Selection))
+        vars(self).update(migrations.loader_pickle(pickled))
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -126,39 +129,34 @@ class Loader:
         upload = _Upload(self._device, self._streams, is_dali)
         by_default = getattr(self.loader, "collate_fn", None) is default_collate
         for record in batch if is_dali else [batch]:
-            selection, rules = self._selection.for_record(record)
-            moved = dict.fromkeys(keys_of(record) or ())
-            for key, rule in rules.items():
-                value = record[key]
-                if rule is None and self._mix.changes_pixels():
-                    selection.check_unnamed(key, value, record[next(iter(rules))], batched=True)
-                are_labels = rule in ("labels", "blend", "max") or isinstance(rule, int)
-                if (
-                    are_labels
-                    and by_default
-                    and isinstance(value, list)
-                    and torch.is_tensor(value[0])
-                ):
-                    value = torch.stack(value, 1)  # It turns lists into columns.
-                moved[key] = upload.move(value, on_host=are_labels or rule == "objects")
-            upload.records.append((selection, type(record), moved))
+            schema, leaves = shorthand.of_record(self._mix.fields, self._keys, record)
+            mistakes.check_unnamed(self._mix, schema, leaves)
+            for leaf, (field, value) in enumerate(zip(schema.fields, leaves, strict=True)):
+                are_labels = field.rule.is_array and not field.rule.is_dense
+                if are_labels and by_default and isinstance(value, list):
+                    value = _as_rows(value)
+                leaves[leaf] = upload.move(value, field.rule.stays_on_host)
+            upload.records.append((schema, leaves))
         upload.finish()
         return upload
 
+    @eager
     def _mixed(self, upload: "_Upload") -> Any:
         upload.join()
-        records = [
-            selection.put(cls, fields, self._mix(*selection.take(fields)))
-            for selection, cls, fields in upload.records
-        ]
+        records = [mix_leaves(self._mix, schema, leaves) for schema, leaves in upload.records]
         return records if upload.is_list else records[0]
+
+
+def _as_rows(columns: list[Any]) -> Any:
+    """default_collate turns the samples' lists into a list of columns."""
+    return torch.stack(columns, 1) if torch.is_tensor(columns[0]) else columns
 
 
 class _Upload:
     """One batch on its way to the device."""
 
     def __init__(self, device: torch.device | None, streams: dict[int, Any], is_list: bool) -> None:
-        self.records: list[Any] = []
+        self.records: list[tuple[Schema, list[Any]]] = []
         self.is_list, self._device = is_list, device
         self.done: Any = None  # The event that follows the copies.
         self._copies: list[torch.Tensor] = []

@@ -12,12 +12,13 @@ from .. import checks
 from ..arrays import Array, Kind, describe
 from ..arrays.gather import as_tensor
 from ..arrays.strides import dense_allocator
+from ..batch.layouts import frame_of, layouts_of
+from ..batch.rules import MaskRule, inputs, view
+from ..batch.schema import Schema
 from ..draw.views import draw as draw_views
-from ..fields import inputs, view
-from ..fields.batch import layouts_of, options_of, resolved
 from ..mixup import Mixup
 from ..options import Options, for_programs
-from ..views import Views, reflected
+from ..plan.views import Views, reflected
 
 
 class Cropped(NamedTuple):
@@ -29,33 +30,32 @@ class Cropped(NamedTuple):
     rng: np.random.Generator  # The step's, which has drawn the views.
 
 
-def crop(
-    mix: Mixup, columns: list[Sequence[Array]], rules: list[Any], paths: list[Any], result: Kind
-) -> tuple[list[Array], Cropped]:
-    """Each input's and mask's batch of windows."""
-    specs = [describe(column[0], "each sample") for column in columns]
-    specs = [replace(spec, shape=(len(columns[0]), *spec.shape)) for spec in specs]
-    are_masks = [resolved(*pair) == "mask" for pair in zip(rules, specs, strict=True)]
-    leaves, first = range(len(columns)), are_masks.index(False) if False in are_masks else 0
-    layouts = layouts_of(mix, paths, list(leaves), first, specs, True)
-    sizes = [_source_sizes(mix, columns[leaf], layouts[leaf]) for leaf in leaves]
-    for leaf in leaves:
-        if not np.array_equal(sizes[leaf], sizes[first]):
+def crop(mix: Mixup, schema: Schema, leaves: list[Any], result: Kind) -> Cropped:
+    """Replace each input's and mask's list of samples by their batch of windows."""
+    first = schema.first
+    specs: list[Any] = [None] * len(leaves)
+    for leaf in schema.dense:
+        spec = describe(leaves[leaf][0], "each sample")
+        specs[leaf] = replace(spec, shape=(len(leaves[leaf]), *spec.shape))
+    layouts = layouts_of(mix, schema, specs, True)
+    sizes = _source_sizes(mix, leaves[first], layouts[first])
+    for leaf in schema.dense:
+        own = sizes if leaf == first else _source_sizes(mix, leaves[leaf], layouts[leaf])
+        if not np.array_equal(own, sizes):
             raise ValueError(
-                f"fields share one crop, but one has the sizes {sizes[leaf].tolist()!r:.80} and "
-                f"the input {sizes[first].tolist()!r:.80}; "
+                f"fields share one crop, but one has the sizes {own.tolist()!r:.80} and "
+                f"the input {sizes.tolist()!r:.80}; "
                 "fields of other resolutions need samples of one size, so crop in the dataset"
             )
-    frame, rng = inputs.frame_of(mix, specs[first].shape, True), mix.stream.advance()
-    views = draw_views(mix, rng, frame, sizes[first])
-    batches = []
-    for leaf in leaves:
-        options = options_of(mix, are_masks[leaf], leaf == first, Fraction(1))
-        batches.append(
-            _windows(options, columns[leaf], layouts[leaf], leaf == first, views.start, result)
-        )
+    frame = frame_of(mix, (len(leaves[first]), *leaves[first][0].shape), True)
+    rng = mix.stream.advance()
+    views = draw_views(mix, rng, frame, sizes)
+    for leaf, layout in layouts.items():
+        is_mask, is_first = schema.fields[leaf].rule is MaskRule, leaf == first
+        options = inputs.options_of(mix, is_mask, is_first, Fraction(1))
+        leaves[leaf] = _windows(options, leaves[leaf], layout, is_first, views.start, result)
     padded = {"ignore_index": None} if mix.num_classes is None and mix.fields is None else {}
-    return batches, Cropped(for_programs(mix, crop=None, **padded), views, sizes[first], rng)
+    return Cropped(for_programs(mix, crop=None, **padded), views, sizes, rng)
 
 
 def _source_sizes(options: Options, samples: Sequence[Array], layout: str | None) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from ..batch import shorthand
+from ..batch.program import check_batch
 from ..compat import eager
 from ..draw import as_in_paper, seeding
 from ..draw.rates import Rates
 from ..options import Options
-from ..program import check_batch
 
 _OPTIONS, _RATES = Options(targets="pair"), Rates()
 
@@ -29,10 +30,10 @@ def mixup_data(
         raise ValueError(f"alpha must be a finite number, got {alpha!r}")
     if y is None:
         raise TypeError("y must be the batch's labels, got None; without any, use fastmix.Mixup")
-    program, arrays = check_batch(_OPTIONS, False, x, y)
-    program.check_rates(_RATES)
+    schema, leaves = shorthand.of_call(None, x, y)
+    program, arrays = check_batch(_OPTIONS, schema, leaves, _RATES)
     plan = as_in_paper(alpha, seeding.from_numpy(), program.frame.size)
-    mixed, (y_a, y_b, _) = program.run(plan, arrays)
+    mixed, (y_a, y_b, _) = schema.rebuild(program.run(plan, arrays))
     return mixed, y_a, y_b, plan.lam.item(0) if program.frame.size else 1.0
 
 

@@ -23,8 +23,8 @@ from torch.utils.data import get_worker_info
 
 from ..arrays import ITEMSIZE, Array, Kind
 from ..arrays.torch import TORCH, TorchKind
+from ..batch.containers import map_leaves
 from ..compat import torch as compat
-from ..fields.containers import Structure, flatten, map_leaves, unflatten
 
 if sys.platform == "linux":
     import fcntl
@@ -133,20 +133,23 @@ class _Parcel:
     """Arrives as a plain container, its small tensors by value: a descriptor takes a connection."""
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
-        leaves, (_, keys, parts) = flatten(self)  # type: ignore[misc]
-        items = [(leaf.numpy(), True) if _is_small(leaf) else (leaf, False) for leaf in leaves]
-        return _unpacked, ((type(self).__bases__[1], keys, parts), items)
+        return _unpacked, (map_leaves(_packed, self),)
 
 
-def _is_small(value: Any) -> bool:
+class _ByValue:
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+
+def _packed(value: Any) -> Any:
     if type(value) is not torch.Tensor or value.layout != torch.strided or value.requires_grad:
-        return False
+        return value
     is_usual = value.is_cpu and value.dtype in (torch.float32, torch.int64)  # Targets, as a rule.
-    return is_usual and value.nbytes < _LEAST_BYTES
+    return _ByValue(value.numpy()) if is_usual and value.nbytes < _LEAST_BYTES else value
 
 
-def _unpacked(structure: Structure, items: list[tuple[Any, bool]]) -> Any:
-    return unflatten(structure, (TORCH.adopt(x, "cpu") if small else x for x, small in items))
+def _unpacked(batch: Any) -> Any:
+    return map_leaves(lambda x: TORCH.adopt(x.array, "cpu") if type(x) is _ByValue else x, batch)
 
 
 _PARCELS: dict[type, Any] = {

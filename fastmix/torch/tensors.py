@@ -8,7 +8,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from ..arrays.torch import TORCH
-from ..fields.containers import map_leaves
+from ..batch.containers import map_leaves
 
 
 def each_tensor(function: Callable[[torch.Tensor], Any], batch: Any) -> Any:

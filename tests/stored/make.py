@@ -54,6 +54,7 @@ def things():
         list(stopped)
         seen = [batch["id"].tolist() for batch in itertools.islice(stopped, 2)]
         made |= {"views": with_views(), "batches": stopped, "seen": seen}
+        made["plan"] = classifier().replace(mirror="W", seed=0).draw(X.shape)
         made["mid-epoch"] = stopped.state_dict()
     return made
 

@@ -11,9 +11,8 @@ import numpy as np
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec, describe
 from ...arrays.picked import Picked
 from ...arrays.strides import dense_allocator, is_dense
-from ...fields.inputs import Input
-from ...fields.labels import Labels
-from ...plan import PlanData
+from ...plan.data import PlanData
+from ..descriptions import Input, Labels
 from . import faults, gather_kernel, walk_kernel
 from .launch import Launch, LaunchKey, TargetsKey
 from .structs import IN_TABLE, MAX_AXES, NUMBER_TYPES, PER_CALL

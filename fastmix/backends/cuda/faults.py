@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from ...arrays.picked import bad_index
-from ...fields.labels import bad_id, bad_row
+from ...checks import in_field
+from ..descriptions import bad_id, bad_row
 
 _thread = threading.local()
 
@@ -23,7 +24,7 @@ def raise_report(fault: np.ndarray) -> None:
         cause = bad_index(position - 1, shown, -classes)
     else:
         cause = bad_id(position - 1, shown, classes) if classes else bad_row(position - 1, shown)
-    raise ValueError(f"in an earlier batch on the GPU, {cause}")
+    raise in_field("in an earlier batch on the GPU", cause)
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import ITEMSIZE
-from ...fields.inputs import Input
-from ...plan import PlanData, distinct_rows
-from ...views import STARTS, noise_table
+from ...plan.data import PlanData, distinct_rows
+from ...plan.views import STARTS, noise_table
 from .. import walk
+from ..descriptions import Input
 from ..geometry import Axis, merged_axes
 from .launch import Launch, LaunchKey, ceil
 from .runs import Runs, runs_of

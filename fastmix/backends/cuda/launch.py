@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...fields.inputs import Input
-from ...fields.labels import Labels
+from ..descriptions import Input, Labels
 from .structs import CALL, ID_ENTRIES, MODES, ROW_ENTRIES, divisor
 from .table import Layout, Table
 

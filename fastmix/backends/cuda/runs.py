@@ -7,8 +7,8 @@ layouts and channels, and never from the length of a line.
 from typing import NamedTuple
 
 from ...arrays import ITEMSIZE
-from ...fields.inputs import Input
-from ...views import letter_bits
+from ...plan.views import letter_bits
+from ..descriptions import Input
 from ..geometry import Axis, merged_axes
 from .launch import ceil
 from .structs import MAX_CHANNELS

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...fields.inputs import Input
-from ...plan import PlanData, distinct_rows
+from ...plan.data import PlanData, distinct_rows
+from ..descriptions import Input
 
 # What each kernel makes of a plan: the table's `order`, `starts` and `partner`; the mask, as it is
 # uploaded; and whatever else its launch depends on.

@@ -11,9 +11,9 @@ import numpy as np
 
 from ...arrays import ITEMSIZE
 from ...arrays.strides import lies_densely
-from ...fields.inputs import Input
-from ...plan import PlanData
+from ...plan.data import PlanData
 from .. import walk
+from ..descriptions import Input
 from .launch import Launch, LaunchKey, ceil, lanes_log2
 from .structs import MAX_AXES, MAX_CUTS, WALK, axis, divisor
 from .table import Layout, Route

@@ -10,9 +10,8 @@ from ...arrays import ITEMSIZE, Array
 from ...arrays.strides import lies_densely
 from ...arrays.unstacked import locate
 from ...compat import numba as compat
-from ...fields.inputs import Input
-from ...fields.labels import Labels
-from ...plan import PlanData
+from ...plan.data import PlanData
+from ..descriptions import Input, Labels
 from . import targets, threads, work
 
 warm_up = targets.warm_up

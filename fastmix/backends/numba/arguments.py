@@ -9,9 +9,8 @@ import numpy as np
 
 from ...arrays import ITEMSIZE
 from ...arrays.strides import dense_strides, lies_densely
-from ...fields.inputs import Input
-from ...fields.view import View
-from ...views import noise_table
+from ...plan.views import noise_table
+from ..descriptions import Input, View
 from ..geometry import axes_of
 from . import loops, source_loop, view_loop
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...views import MIRRORED, NOISE_BITS, NOISE_FACTORS, STARTS
+from ...plan.views import MIRRORED, NOISE_BITS, NOISE_FACTORS, STARTS
 from .compiling import helper
 from .memory import copy, move, store, store_bits
 

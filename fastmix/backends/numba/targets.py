@@ -9,9 +9,9 @@ import numpy as np
 
 from ...arrays import Array, Spec
 from ...arrays.strides import dense_allocator
-from ...fields.labels import Labels
-from ...plan import PlanData, label_weights
+from ...plan.data import PlanData, label_weights
 from .. import reference
+from ..descriptions import Labels
 from .compiling import FloatRows, Floats, IntRows, Ints, Weights, compiled, inlined
 from .memory import AHEAD, MOST_CACHED_ROWS, load, prefetch, store, store_16
 
@@ -26,7 +26,7 @@ def warm_up() -> None:
 
 
 def prepare(field: Labels, like: Spec) -> Callable[[PlanData, Array, Array], Any]:
-    """The function takes labels as `fields.labels.checked` returns them."""
+    """The function takes labels as `checked_labels` returns them."""
     if not field.rows:  # Picking labels is one indexing operation.
         return partial(reference.mix_targets, field)
     width, ignore = math.prod(field.shape[1:]), _NO_ID if field.ignore is None else field.ignore

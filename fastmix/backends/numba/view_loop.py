@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import ITEMSIZE
-from ...views import STARTS
+from ...plan.views import STARTS
 from . import staging
 from .compiling import Boxes, Floats, IntRows, Ints, Scratch, Table, compiled, helper
 from .loops import (

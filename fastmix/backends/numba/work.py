@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ... import plan as plans
 from ...arrays import ITEMSIZE
-from ...fields.inputs import Input
-from ...plan import PlanData, distinct_rows, each_row
+from ...plan import data as plans
+from ...plan.data import PlanData, distinct_rows, each_row
 from .. import walk
+from ..descriptions import Input
 from . import arguments, joining, row_loop, source_loop
 
 # (plan, threads, the arguments that locate the arrays) -> the loop, its bytes of scratch memory,
