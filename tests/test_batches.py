@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -54,6 +55,14 @@ def test_a_mapped_file_in_order_for_evaluation(tmp_path, device):
     np.load(tmp_path / "x.npy", mmap_mode="r+")[:] = 2 * X  # Which a copy would not see.
     out, targets = (np.concatenate(part) for part in zip(*batches, strict=True))
     assert_same((out, targets), (2 * X[..., 1:7, 1:7], np.eye(22, dtype=np.float32)))
+
+
+def test_a_file_is_read_to_the_device(tmp_path, device):
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file["x"], file["y"] = X, IDS
+        got = list(Batches((file["x"], file["y"]), mixer(), 8, device=device))
+    assert got[0][0].device.type == device
+    assert_same(got, list(Batches((X, IDS), mixer(), 8)))
 
 
 def test_views_never_repeat_between_groups_epochs_or_loaders(monkeypatch):

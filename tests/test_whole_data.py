@@ -72,7 +72,7 @@ def on_disk(request, tmp_path):
             yield lambda name, data: file.create_dataset(name, data=data)
 
 
-@pytest.mark.parametrize("where", [None, "cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("where", [None, "cpu"])
 def test_lazy_arrays_are_read_a_batch_at_a_time(on_disk, where):
     images = on_disk("x", X)
     batches = Batches((images, on_disk("y", IDS), on_disk("id", IDS)), mixer(), 8, device=where)
