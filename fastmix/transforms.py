@@ -42,7 +42,7 @@ class Normalize:
         )
 
     def constants(self, dtype: str, channels: int) -> np.ndarray:
-        """For each channel, the float32 scale and shift of `m * scale + shift`."""
+        """For each channel, the float32 scale and bias of `m * scale + bias`."""
         if max(len(self.mean), len(self.std)) not in (1, channels):
             raise ValueError(
                 f"the input has {channels} channel(s), but normalize has mean {self.mean} and std "

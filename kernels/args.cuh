@@ -34,9 +34,9 @@ struct alignas(16) Fault {
 
 // A part of the table; see fastmix/backends/cuda/table.py.
 struct Section {
-  int at, step;  // In words. The step is 0 if one row serves all samples.
+  int at, stride;  // In words. The stride is 0 if one row serves all samples.
 
-  __device__ int row(int n) const { return at + n * step; }
+  __device__ int row(int n) const { return at + n * stride; }
 };
 
 // What both kernels are told.
@@ -64,7 +64,7 @@ struct Call {
   int picks_labels;  // With the index. Else the host has picked them.
   float keep, floor;
   double ignore;  // NaN if no id is ignored.
-  int target_blocks, target_steps, target_lanes_log2;
+  int target_blocks, target_visits, target_lanes_log2;
   Divisor target_chunks;
 };
 
@@ -77,7 +77,7 @@ struct Axis {
 
 // What mix.cu is told besides.
 struct Walk {
-  const float* constants;   // Scale and shift of each channel.
+  const float* constants;   // Scale and bias of each channel.
   int size;                 // Elements in a sample; pixels for `ToPlanes`.
   int packs, margin;        // See `mix_inputs`.
   int ndim;                 // The axes below map a result element to its input offset.
@@ -97,11 +97,11 @@ struct Walk {
 struct ViewAxis {
   Divisor size;
   Divisor period;  // Of reflected padding.
-  int source_size, stride, mirror, noise_step, mask_step;
+  int source_size, stride, mirror, noise_stride, mask_stride;
 };
 
 struct Channel {
-  float scale, shift, erased;
+  float scale, bias, erased;
   long long fill;  // The padding's bits.
 };
 
@@ -111,7 +111,7 @@ struct Gather {
   const Channel* channels;  // If they lie along one of `axes`.
   Channel own_channels[MAX_CHANNELS];
   long long safe_start, safe_bytes;  // A run that starts there in the input may be loaded wide.
-  long long mask_stride;             // From row to row, in bytes.
+  long long mask_row_bytes;             // From row to row, in bytes.
   long long plane_bytes;             // From channel to channel, in a result that has planes.
   ViewAxis axes[MAX_AXES];           // Fastest first, so the first is x, along a line.
   ViewAxis channel;                  // That of a thread's own channels.

@@ -64,7 +64,7 @@ __device__ inline void normalize(const Row& row, const Pixels& pixels, int c, Pl
 #pragma unroll
   for (int p = 0; p < PIXELS; p++) {
     const Channel& channel = row.run.channel(row.args, p, c);
-    values[p] = NORMALIZE ? pixels.times(p, c, channel.scale) + channel.shift : pixels.get(p, c);
+    values[p] = NORMALIZE ? pixels.times(p, c, channel.scale) + channel.bias : pixels.get(p, c);
   }
 }
 
@@ -128,7 +128,7 @@ __device__ inline Result blended(const Row& row) {
   if (NORMALIZE && ERASE != BEFORE) {
     each_element([&](int p, int c) {
       const Channel& channel = row.run.channel(row.args, p, c);
-      sums[c][p] = sums[c][p] * channel.scale + channel.shift;
+      sums[c][p] = sums[c][p] * channel.scale + channel.bias;
     });
   }
   return finished(row, sums);
@@ -145,8 +145,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     gather(const __grid_constant__ Args args) {
   if (int(blockIdx.x) < args.target_blocks) {
     const Entries entries(args, blockIdx.x);
-    if (entries.step >= args.target_steps) return;
-    mix_targets({args, entries.step, args.partner.row(entries.step)}, entries);
+    if (entries.visit >= args.target_visits) return;
+    mix_targets({args, entries.visit, args.partner.row(entries.visit)}, entries);
     return;
   }
   const Tile tile(args, blockIdx.x - args.target_blocks);

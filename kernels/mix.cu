@@ -18,10 +18,10 @@ constexpr bool PICKS = false;  // There is no index.
 #include "readers.cuh"
 #include "targets.cuh"
 
-// A step holds ~i where a chain starts at sample i.
-__device__ inline int sample_of(int step) { return step < 0 ? ~step : step; }
+// A visit holds ~i where a chain starts at sample i.
+__device__ inline int sample_of(int visit) { return visit < 0 ? ~visit : visit; }
 
-// What one step of the walk does to a column.
+// What one visit of the walk does to a column.
 struct Row {
   static constexpr unsigned WRITES = 1u << 31, BLENDS = 1u << 30;
   static constexpr unsigned USES_OWN = 1u << 29, USES_PARTNER = 1u << 28;
@@ -38,7 +38,7 @@ struct Column {
   const int element;
   const Reader reader;
   const Place<V> place;
-  float scale[Reader::SCALES], shift[Reader::SCALES];
+  float scale[Reader::SCALES], bias[Reader::SCALES];
 
   __device__ Column(const Args& args, int element)
       : args(args), element(element), reader(args, element), place(args, element) {
@@ -46,7 +46,7 @@ struct Column {
 #pragma unroll
       for (int s = 0; s < Reader::SCALES; s++) {
         const float* constants = args.constants + 2 * Reader::channel(args, element, s);
-        scale[s] = constants[0], shift[s] = constants[1];
+        scale[s] = constants[0], bias[s] = constants[1];
       }
     }
   }
@@ -78,7 +78,7 @@ struct Column {
     for (int pack = 0; pack < Reader::PACKS; pack++) {
       Pack<OUT, V>::of([&](int e) -> Wide {
         const int n = pack * V + e, s = Reader::scale(n);
-        return NORMALIZE ? m(Reader::source(n)) * scale[s] + shift[s] : m(n);
+        return NORMALIZE ? m(Reader::source(n)) * scale[s] + bias[s] : m(n);
       }).store(target(row, pack));
     }
   }
@@ -99,12 +99,12 @@ struct Column {
 
   // Steps `begin` to `end`, both included.
   __device__ void walk(int begin, int end) const {
-    const bool alike = !(args.lam.step | args.box.step);  // One draw for the whole batch.
+    const bool alike = !(args.lam.stride | args.box.stride);  // One draw for the whole batch.
     const Row usual = row(0);
     if (alike && !usual.flags) return;
     Read own = {}, head = {};
-    int head_step = -1;  // In place, the first sample is overwritten before its last use.
-    int step = args.word(begin);
+    int head_visit = -1;  // In place, the first sample is overwritten before its last use.
+    int visit = args.word(begin);
     Row rows[AHEAD + 1];
     rows[AHEAD] = {};
     for (int k = begin; k <= end; k += AHEAD) {
@@ -114,16 +114,16 @@ struct Column {
 #pragma unroll
       for (int u = 0; u < AHEAD; u++) {
         const int next = args.word(min(k + u + 1, end));
-        const unsigned sample = sample_of(step);
+        const unsigned sample = sample_of(visit);
         rows[u + 1] = alike ? Row{sample, usual.w, usual.flags} : row(sample);
         if (next < 0 || k + u >= end) rows[u + 1].flags = 0;
-        is_head[u] = INPLACE && head_step >= 0 && step == head_step;
-        if (INPLACE && u == 0 && k == begin && rows[1].flags && args.a == args.b) head_step = sample;
+        is_head[u] = INPLACE && head_visit >= 0 && visit == head_visit;
+        if (INPLACE && u == 0 && k == begin && rows[1].flags && args.a == args.b) head_visit = sample;
         if (!is_head[u] && (rows[u].flags & Row::USES_PARTNER || rows[u + 1].flags & Row::USES_OWN)) {
-          // A chain's start is an own sample. With a second batch, all later steps are partners.
-          fetched[u] = reader.fetch((step < 0 ? args.a : args.b) + sample * args.stride_in);
+          // A chain's start is an own sample. With a second batch, all later visits are partners.
+          fetched[u] = reader.fetch((visit < 0 ? args.a : args.b) + sample * args.stride_in);
         }
-        step = next;
+        visit = next;
       }
 #pragma unroll
       for (int u = 0; u < AHEAD; u++) {
@@ -175,9 +175,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, (RESIDENT * 128 + THREADS 
     mix(const __grid_constant__ Args args) {
   if (int(blockIdx.x) < args.target_blocks) {
     const Entries entries(args, blockIdx.x);
-    const int step = entries.step;  // It has a row unless the next one starts a chain.
-    if (step >= args.target_steps || args.word(step + 1) < 0) return;
-    mix_targets({args, sample_of(args.word(step)), step + 1}, entries);
+    const int visit = entries.visit;  // It has a row unless the next one starts a chain.
+    if (visit >= args.target_visits || args.word(visit + 1) < 0) return;
+    mix_targets({args, sample_of(args.word(visit)), visit + 1}, entries);
   } else {
     mix_inputs(args, blockIdx.x - args.target_blocks);
   }

@@ -44,12 +44,12 @@ struct Row : Sources {
   }
 
   // The row's mask has the cut axes only. If x is not one of them, one value serves the whole run.
-  __device__ Address mask() const { return address_of(args.mask) + row * args.mask_stride; }
+  __device__ Address mask() const { return address_of(args.mask) + row * args.mask_row_bytes; }
   __device__ unsigned place_in_mask() const {
     unsigned place = 0;
 #pragma unroll
     for (int axis = 0; axis < AXES; axis++) {
-      if (cut_of(axis) >= 0) place += run.at[axis] * args.axes[axis].mask_step;
+      if (cut_of(axis) >= 0) place += run.at[axis] * args.axes[axis].mask_stride;
     }
     return place;
   }

@@ -8,14 +8,14 @@ enum Mode { BLEND, UNION, NEAREST, PICK_NEAREST, PICK_PAIR };
 constexpr unsigned NOT_A_NUMBER = 0x7FC00000;
 
 // A thread's entries of the targets: ID_ENTRIES if there are ids, and else ROW_ENTRIES. A group of
-// lanes takes a chunk of the row that one step of the order has.
+// lanes takes a chunk of the row that one visit of the order has.
 struct Entries {
-  int step, first, lanes;
+  int visit, first, lanes;
 
   __device__ Entries(const Args& args, int block) : lanes(1 << args.target_lanes_log2) {
     const int group = threadIdx.x >> args.target_lanes_log2, lane = threadIdx.x & (lanes - 1);
     const int chunk_entries = lanes * (args.has_ids ? ID_ENTRIES : ROW_ENTRIES);
-    step = args.target_chunks.divide(block) * (THREADS >> args.target_lanes_log2) + group;
+    visit = args.target_chunks.divide(block) * (THREADS >> args.target_lanes_log2) + group;
     first = args.target_chunks.remainder(block) * chunk_entries + lane;
   }
   __device__ int column(int e) const { return first + e * lanes; }

@@ -61,8 +61,8 @@ struct View {
   __device__ float noise(unsigned p, unsigned c) const {
     unsigned place = args.word(at + NOISE_KEY);
 #pragma unroll
-    for (int n = 0; n < AXES; n++) place += unsigned(run.at[n]) * args.axes[n].noise_step;
-    place += c * args.channel.noise_step + p * args.axes[0].noise_step;
+    for (int n = 0; n < AXES; n++) place += unsigned(run.at[n]) * args.axes[n].noise_stride;
+    place += c * args.channel.noise_stride + p * args.axes[0].noise_stride;
     const unsigned hashed = place * 0x9E3779B1u;
     return args.noise[(hashed ^ hashed >> 15) * 0x85EBCA77u >> (32 - NOISE_BITS)];
   }

@@ -54,8 +54,8 @@ def test_agrees_with_reference(backend, dtype):
 )
 def test_views_agree_with_reference(backend, choices, monkeypatch):
     # So that small samples have several tiles and bands.
-    monkeypatch.setattr("fastmix.backends.numba.arguments._TILE_BYTES", 700)
-    monkeypatch.setattr("fastmix.backends.numba.arguments._WIDE_ELEMENTS", 200)
+    monkeypatch.setattr("fastmix.backends.numba.work._TILE_BYTES", 700)
+    monkeypatch.setattr("fastmix.backends.numba.geometry._WIDE_ELEMENTS", 200)
 
     @settings(max_examples=examples(backend, 50))
     @given(view_cases(*choices))
@@ -81,7 +81,7 @@ def test_views_agree_with_reference(backend, choices, monkeypatch):
     ids=lambda value: value if isinstance(value, str) else "-".join(map(str, value)),
 )
 def test_any_plan_agrees_with_reference(backend, kind, choices, monkeypatch):
-    monkeypatch.setattr("fastmix.backends.numba.arguments._JOINED_ELEMENTS", 150)
+    monkeypatch.setattr("fastmix.backends.numba.work._JOINED_ELEMENTS", 150)
 
     @settings(max_examples=examples(backend, 40))
     @given(with_regions(view_cases(*choices), kind))

@@ -24,8 +24,8 @@ def variants(dtype):
     """All that a launch can ask for. Larger tables change no code, so each is compiled once."""
     results, (inline, *larger) = ("float32", "float16", "bfloat16"), walk_kernel.INLINE_WORDS
 
-    def variant(result, reader, channels, normalize, cuts, inplace, words, part_steps=0):
-        tuning = walk_kernel.tuning_for(reader, 1, part_steps)
+    def variant(result, reader, channels, normalize, cuts, inplace, words, part_visits=0):
+        tuning = walk_kernel.tuning_for(reader, 1, part_visits)
         macros = dtype, result, reader, channels, normalize, cuts, inplace, words
         return walk_kernel.Variant(*macros, tuning.threads, tuning.ahead)
 
@@ -37,8 +37,8 @@ def variants(dtype):
     for cuts, words in itertools.product((0, 1), (inline, 0)):
         for reader in readers:
             yield variant(dtype, *reader, 0, cuts, 0, words)
-        for part_steps in (2, 1000):
-            yield variant(dtype, "Aligned", 0, 0, cuts, 1, words, part_steps)
+        for part_visits in (2, 1000):
+            yield variant(dtype, "Aligned", 0, 0, cuts, 1, words, part_visits)
         for result, reader in itertools.product(results, normalizing):
             yield variant(result, *reader, 1, cuts, 0, words)
 

@@ -6,7 +6,11 @@ import inspect
 from importlib.util import resolve_name
 from pathlib import Path
 
+import torch
+
 import fastmix
+from fastmix.batch.rules import TABLE, Rule
+from fastmix.torch import Collate, Loader
 
 ROOT = Path(fastmix.__file__).parents[1]
 FILES = {
@@ -35,8 +39,61 @@ def test_there_is_no_import_cycle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
 
 
-def test_a_plan_knows_no_backend():
-    assert not [source for source, _ in imports("fastmix.plan") if "backends" in source]
+# What each part may import of the others. The longest name that fits a module gives its row.
+BASE = {"checks", "compat", "transforms"}
+DATA = BASE | {"arrays", "plan", "options"}
+CORE = DATA | {"draw", "backends", "batch"}
+MAY_IMPORT = {
+    "checks": set(),
+    "compat": set(),
+    "transforms": {"checks"},
+    "arrays": BASE,
+    "plan": BASE | {"arrays"},
+    "options": BASE | {"plan"},
+    "draw": DATA,
+    "backends": BASE | {"arrays", "plan"},
+    "batch": CORE,
+    "batch.rules": DATA | {"backends"},
+    "plan.public": CORE,
+    "compiled": CORE,
+    "migrations": CORE,
+    "mixup": CORE | {"compiled", "migrations"},
+    "backends.trials": {"mixup", "transforms"},
+    "batches": CORE | {"mixup", "migrations"},
+    "dali": CORE | {"mixup"},
+    "torch": CORE | {"mixup", "batches", "migrations"},
+    "timm": CORE | {"torch", "migrations"},
+}
+
+
+def test_each_part_imports_only_what_it_may():
+    for module in set(FILES) - {"fastmix", "fastmix.__main__"}:
+        name = module.removeprefix("fastmix.")
+        row = max((row for row in MAY_IMPORT if f"{name}.".startswith(f"{row}.")), key=len)
+        parts = {source.split(".")[1] for source, _ in imports(module)}
+        assert parts <= MAY_IMPORT[row] | {name.split(".")[0]}, module
+
+
+def test_a_new_rule_needs_only_a_class_and_a_row(monkeypatch):
+    class Partners(Rule):
+        def prepare(self, value, index, sizes):
+            return value if index is None else value[index]
+
+        def mix(self, plan, own, other):
+            return other[plan.partner]
+
+    monkeypatch.setitem(TABLE, "partner's", Partners)
+    x, ids = torch.arange(8.0)[:, None], torch.arange(8)
+    mix = fastmix.Mixup(fields=("input", "partner's"), pairing="flip")
+    for _, partners in [
+        mix(x, ids),
+        Collate(mix)(list(zip(x, ids, strict=True))),
+        Collate(mix, "cpu")(list(zip(x, ids, strict=True))),
+        *Loader([(x, ids)], mix),
+        *fastmix.Batches((x, ids), mix, 8, shuffle=False),
+        torch.compile(mix, fullgraph=True, backend="aot_eager")(x, ids),
+    ]:
+        assert torch.equal(partners, ids.flip(0))
 
 
 def test_no_module_uses_anothers_private_members():

@@ -34,7 +34,11 @@ def kind_of(value: object) -> Kind | None:
     return kind
 
 
-class ForeignArray(TypeError):
+class NoArray(TypeError):
+    """Which a rule may answer by making one."""
+
+
+class ForeignArray(NoArray):
     """Which a mixer's call answers by converting its arguments; see `batch.foreign`."""
 
 
@@ -63,7 +67,7 @@ def describe(array: Array, name: str = "each input") -> Spec:
                 f"{name} must be a NumPy, torch or CuPy array here, got {type(array).__name__}; "
                 "only a mixer's own call takes other libraries' arrays"
             )
-        raise TypeError(
+        raise NoArray(
             f"{name} must be a NumPy, torch or CuPy array, got {type(array).__name__}; "
             "stack the samples first, or let fastmix.torch.Collate do it"
         )

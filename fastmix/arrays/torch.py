@@ -61,9 +61,9 @@ class TorchKind(Kind):
     def allocator(
         self, shape: Sequence[int], strides: Sequence[int], dtype: str, device: str
     ) -> Callable[[], Array]:
-        steps = tuple(stride // ITEMSIZE[dtype] for stride in strides)
+        in_elements = tuple(stride // ITEMSIZE[dtype] for stride in strides)
         place = {"dtype": getattr(torch, dtype), "device": torch.device(device)}
-        allocate = partial(torch.empty_strided, shape, steps, **place)
+        allocate = partial(torch.empty_strided, shape, in_elements, **place)
         size = math.prod(shape) * ITEMSIZE[dtype]
         if size < reuse.LEAST_BYTES or device != "cpu":
             return allocate
@@ -72,7 +72,7 @@ class TorchKind(Kind):
             if compat.is_intercepted():
                 return allocate()
             block = reuse.take(_BLOCKS, size) if compat.use_count else _new_block(size)
-            return torch.empty(0, **place).set_(block, 0, shape, steps)
+            return torch.empty(0, **place).set_(block, 0, shape, in_elements)
 
         return allocate_large
 

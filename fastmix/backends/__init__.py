@@ -99,13 +99,12 @@ def prepare(name: str, field: Input, labels: Labels | None = None) -> Mix:
         return _with_tracked_targets(prepare(name, field), labels)
     if name == "reference":
         return _by_reference(field, labels)
-    of_pairs, of_any = (
-        _fast(name, field, labels),
-        cache(partial(_for_any_plan, name, field, labels)),
-    )
+    # Each is compiled when the first such plan comes.
+    of_pairs = cache(partial(_fast, name, field, labels))
+    of_any = cache(partial(_for_any_plan, name, field, labels))
 
     def mix(plan: PlanData, a: Array, b: Array, y_a: Array, y_b: Array) -> tuple[Array, Any]:
-        return (of_pairs if is_plain_pair(plan) else of_any())(plan, a, b, y_a, y_b)
+        return (of_pairs() if is_plain_pair(plan) else of_any())(plan, a, b, y_a, y_b)
 
     if field.requires_grad:
         from .autograd import with_gradient

@@ -19,7 +19,7 @@ _CARRIERS = {1: "uint8", 2: "int16", 4: "float32", 8: "float64"}
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """What all steps share. `fill` and `erased` have one value, or one a channel."""
+    """What all batches share. `fill` and `erased` have one value, or one a channel."""
 
     mirror: tuple[int, ...]  # For each axis, its letter's bit if it may be reversed; else 0.
     channel: int | None
@@ -54,7 +54,7 @@ class Input:
     cut: tuple[int, ...] = ()
     inplace: bool = False
     channel: int | None = None
-    constants: np.ndarray | None = None  # To normalise: a float32 scale and shift for each channel.
+    constants: np.ndarray | None = None  # To normalise: a float32 scale and bias for each channel.
     view: View | None = None
     any_plan: bool = False  # Whether plans may be more than plain pairs.
 
@@ -69,14 +69,14 @@ class Input:
         return Frame(self.shape[0], extent, source, self.other is not None)
 
     @cached_property
-    def steps(self) -> tuple[int, ...]:
+    def strides(self) -> tuple[int, ...]:
         """Each axis's stride in the result, in elements."""
         return dense_strides(self.shape, self.order, 1)
 
     @property
     def result_stride(self) -> int:
         """From sample to sample, in bytes."""
-        return self.spec.strides[0] if self.inplace else self.steps[0] * ITEMSIZE[self.dtype]
+        return self.spec.strides[0] if self.inplace else self.strides[0] * ITEMSIZE[self.dtype]
 
     @property
     def requires_grad(self) -> bool:
@@ -98,7 +98,7 @@ class Input:
 
     def allocator(self) -> Callable[[], Array]:
         shape = tuple(self.shape[axis] for axis in self.axes)
-        strides = tuple(self.steps[axis] * ITEMSIZE[self.dtype] for axis in self.axes)
+        strides = tuple(self.strides[axis] * ITEMSIZE[self.dtype] for axis in self.axes)
         return self.spec.kind.allocator(shape, strides, self.dtype, self.spec.device)
 
 

@@ -67,8 +67,8 @@ def sources(spec: Spec, cut: tuple[int, ...], plan: PlanData, a: Array, b: Array
 def normalized(field: Input, x: Array) -> Array:
     if field.constants is None:
         return x
-    scale, shift = (_along(field.spec, field.channel or 0, c) for c in field.constants.T)
-    return x * scale + shift
+    scale, bias = (_along(field.spec, field.channel or 0, c) for c in field.constants.T)
+    return x * scale + bias
 
 
 def moved(field: Input, plan: PlanData, x: Array) -> Array:
@@ -101,8 +101,8 @@ def erased(field: Input, spec: Spec, plan: PlanData, x: Array) -> Array:
     else:
         order = sorted(range(len(spec.shape)), key=lambda axis: (axis != 0, axis != view.channel))
         hashed = _along(spec, 0, views.noise_key.astype(np.int64))
-        for axis, step in list(enumerate(dense_strides(spec.shape, order, 1)))[1:]:
-            hashed = hashed + _along(spec, axis, np.arange(spec.shape[axis]) * step)
+        for axis, stride in list(enumerate(dense_strides(spec.shape, order, 1)))[1:]:
+            hashed = hashed + _along(spec, axis, np.arange(spec.shape[axis]) * stride)
         hashed = hashed * NOISE_FACTORS[0] & 0xFFFFFFFF
         hashed = (hashed ^ hashed >> 15) * NOISE_FACTORS[1] & 0xFFFFFFFF
         value = _put(spec, noise_table())[hashed >> (32 - NOISE_BITS)]

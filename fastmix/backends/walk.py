@@ -14,15 +14,15 @@ from ..plan.data import PlanData
 class Walk(NamedTuple):
     """Chains of samples, end to end. Each sample in a chain is mixed with the one after it.
 
-    `steps` holds `~i` where a chain starts at sample i, so `[~0, 2, 0, ~1, 1]` has the rows 0 with
+    `visits` holds `~i` where a chain starts at sample i, so `[~0, 2, 0, ~1, 1]` has the rows 0 with
     2, 2 with 0, and 1 with itself.
 
-    `starts`, if there, makes the walk fit for work in place. Part g runs from `steps[starts[g]]`
-    to `steps[starts[g + 1]]`. Parts share no row's samples, and within one, no sample is read after
-    its row is written, save the first, which the backend keeps.
+    `starts`, if there, makes the walk fit for work in place. Part g runs from visit `starts[g]` to
+    visit `starts[g + 1]`. Parts share no row's samples, and within one, no sample is read after its
+    row is written, save the first, which the backend keeps.
     """
 
-    steps: np.ndarray
+    visits: np.ndarray
     starts: np.ndarray | None
     period: int  # Cutting the walk at multiples of this costs the fewest extra reads.
 
@@ -32,16 +32,16 @@ def for_plan(plan: PlanData, second: bool, inplace: bool) -> Walk:
     if second or plan.cycles is None:
         return _in_place(plan.partner) if inplace and not second else pairs(plan.partner)
     count, length = plan.cycles.shape
-    steps = plan.cycles.flatten()
+    visits = plan.cycles.flatten()
     if count == 1:
-        steps[0] = ~steps.item(0)
-        return Walk(steps, np.array([0, length - 1]) if inplace else None, 1)
-    steps[::length] = ~steps[::length]
+        visits[0] = ~visits.item(0)
+        return Walk(visits, np.array([0, length - 1]) if inplace else None, 1)
+    visits[::length] = ~visits[::length]
     starts = None
     if inplace:
-        starts = np.arange(0, len(steps) + 1, length)
+        starts = np.arange(0, len(visits) + 1, length)
         starts[-1] -= 1
-    return Walk(steps, starts, length)
+    return Walk(visits, starts, length)
 
 
 def rows_in_order(plan: PlanData) -> np.ndarray:
@@ -51,10 +51,10 @@ def rows_in_order(plan: PlanData) -> np.ndarray:
 
 def pairs(partner: np.ndarray, rows: np.ndarray | None = None) -> Walk:
     """A chain for each row. This serves any partners, also those in a second batch."""
-    steps = np.empty(2 * len(partner), np.int64)
-    steps[0::2] = np.arange(-1, ~len(partner), -1) if rows is None else ~rows
-    steps[1::2] = partner if rows is None else partner[rows]
-    return Walk(steps, None, 2)
+    visits = np.empty(2 * len(partner), np.int64)
+    visits[0::2] = np.arange(-1, ~len(partner), -1) if rows is None else ~rows
+    visits[1::2] = partner if rows is None else partner[rows]
+    return Walk(visits, None, 2)
 
 
 def _in_place(partner: np.ndarray) -> Walk:
@@ -85,12 +85,12 @@ def _in_place(partner: np.ndarray) -> Walk:
     for row in outside:
         leading[head_of[row]].append(row)
 
-    steps: list[int] = []
+    visits: list[int] = []
     starts = []
     for head, rows in cycles.items():
-        starts.append(len(steps))
+        starts.append(len(visits))
         for row in (head, *leading[head], *rows[1:]):
-            if row == head or steps[-1] != row:
-                steps.append(~row)
-            steps.append(follower[row])
-    return Walk(np.array(steps), np.array([*starts, len(steps) - 1]), 1)
+            if row == head or visits[-1] != row:
+                visits.append(~row)
+            visits.append(follower[row])
+    return Walk(np.array(visits), np.array([*starts, len(visits) - 1]), 1)

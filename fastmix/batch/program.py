@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..arrays import Spec, describe, kind_of
+from ..arrays import NoArray, Spec, describe, kind_of
 from ..arrays.picked import check_index_form, checked_index
 from ..draw import draw, why_not_cut
 from ..draw.rates import Rates
@@ -75,19 +75,23 @@ def apply_plan(
 
 def _described(schema: Schema, leaves: list[Any]) -> tuple[list[Any], tuple[Spec | None, ...]]:
     """The leaves, as arrays if their rules take those, and their specs."""
-    arrays, specs = [], []
-    for field, leaf in zip(schema.fields, leaves, strict=True):
-        if field.rule.is_array and kind_of(leaf) is None:
-            leaf = checks.naming(field.name, field.rule.as_array, leaf)
-        arrays.append(leaf)
-        specs.append(describe(leaf) if field.rule.is_array else None)
+    arrays = leaves.copy()
+    specs: list[Spec | None] = [None] * len(leaves)
+    for leaf in schema.arrays:
+        try:
+            specs[leaf] = describe(arrays[leaf])
+        except NoArray:
+            field = schema.fields[leaf]
+            arrays[leaf] = checks.naming(field.name, field.rule.as_array, arrays[leaf])
+            specs[leaf] = describe(arrays[leaf])
     return arrays, tuple(specs)
 
 
 def _must_be_picked_first(schema: Schema, leaves: list[Any]) -> bool:
     """Whether a field would have to be converted or read whole to become an array."""
-    for field, leaf in zip(schema.fields, leaves, strict=True):
-        if field.rule.is_array and (isinstance(leaf, list | tuple) or picking.is_lazy(leaf)):
+    for leaf in schema.arrays:
+        value = leaves[leaf]
+        if kind_of(value) is None and (isinstance(value, list | tuple) or picking.is_lazy(value)):
             return True
     return False
 

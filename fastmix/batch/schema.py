@@ -31,7 +31,7 @@ class Schema:
 
     Attributes:
         is_bare: whether the batch is only a call's inputs, with no tuple around them.
-        dense: the numbers of the inputs and masks.
+        arrays, dense: the numbers of the fields that are arrays; and of the inputs and masks.
         first: that of the first input, which all else follows; failing that, of the first mask.
     """
 
@@ -39,6 +39,7 @@ class Schema:
         self, fields: tuple[Field, ...], root: Container | int, is_bare: bool = False
     ) -> None:
         self.fields, self.root, self.is_bare = fields, root, is_bare
+        self.arrays = [number for number, field in enumerate(fields) if field.rule.is_array]
         self.dense = [number for number, field in enumerate(fields) if field.rule.is_dense]
         inputs = [number for number in self.dense if fields[number].rule is InputRule]
         self.first = (inputs or self.dense)[0]

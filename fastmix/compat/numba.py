@@ -22,6 +22,10 @@ NO_RUNTIME = {"_nrt": False}
 class _ForgivingCache(caching.FunctionCache):
     """A cache only saves time: an empty file or a full disk must cost no more than that."""
 
+    def _index_key(self, signature: Any, target: Any) -> Any:
+        """Without the closure: helpers in it differ in each process, and the name tells all."""
+        return signature, target.magic_tuple()
+
     def load_overload(self, *arguments: Any) -> Any:
         try:
             return super().load_overload(*arguments)

@@ -98,9 +98,9 @@ class _SharedKind(TorchKind):
         by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
         reuses = by_descriptor and compat.storage_of_file and os.path.isdir("/proc/self/fd")
         take = _pool.take if reuses else compat.shared_storage
-        steps = [stride // ITEMSIZE[dtype] for stride in strides]
+        in_elements = [stride // ITEMSIZE[dtype] for stride in strides]
         empty = partial(torch.empty, 0, dtype=getattr(torch, dtype), device="cpu")
-        return lambda: empty().set_(take(size), 0, shape, steps)
+        return lambda: empty().set_(take(size), 0, shape, in_elements)
 
 
 _SHARED = _SharedKind()

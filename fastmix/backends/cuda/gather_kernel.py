@@ -10,8 +10,8 @@ from ...arrays import ITEMSIZE
 from ...plan.data import PlanData, distinct_rows
 from ...plan.views import STARTS, noise_table
 from .. import walk
+from ..axes import Axis, merged_axes
 from ..descriptions import Input
-from ..geometry import Axis, merged_axes
 from .launch import Launch, LaunchKey, ceil
 from .runs import Runs, runs_of
 from .structs import CHANNEL, GATHER, MAX_AXES, MAX_CHANNELS, divisor
@@ -106,7 +106,7 @@ def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
     groups = ceil(row_tiles, _GROUP)
     group = ceil(row_tiles, groups)
     args = {
-        "mask_stride": mask_bytes if mask_rows > 1 else 0,
+        "mask_row_bytes": mask_bytes if mask_rows > 1 else 0,
         "line_runs": divisor(line_runs),
         "row_runs": row_runs,
         "rows": divisor(rows),
@@ -123,16 +123,24 @@ def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
 def _geometry(field: Input, runs: Runs) -> dict[str, Any]:
     reflects = field.view is not None and field.view.reflects
 
-    def member(axis: Axis, mask_step: int = 0) -> tuple[Any, ...]:
+    def member(axis: Axis, mask_stride: int = 0) -> tuple[Any, ...]:
         may_reflect = reflects and axis.cut >= 0  # Then its size is bounded, so that twice it fits.
         size = divisor(axis.size)
         period = divisor(max(2 * axis.source_size - 2, 1) if may_reflect else 1)
-        return size, period, axis.source_size, axis.stride, axis.mirror, axis.noise_step, mask_step
+        return (
+            size,
+            period,
+            axis.source_size,
+            axis.stride,
+            axis.mirror,
+            axis.noise_stride,
+            mask_stride,
+        )
 
-    axes, mask_step = [], 1
+    axes, mask_stride = [], 1
     for axis in runs.axes:
-        axes.append(member(axis, mask_step))
-        mask_step *= axis.size if axis.cut >= 0 else 1
+        axes.append(member(axis, mask_stride))
+        mask_stride *= axis.size if axis.cut >= 0 else 1
     length, size = runs.axes[0].size, ITEMSIZE[field.dtype]
     pixel_bytes = size * (runs.channel.size if runs.out_layout == "INTERLEAVED" else 1)
     store_bytes = math.gcd(16, runs.pixels * pixel_bytes)
@@ -159,14 +167,14 @@ def _safe_range(field: Input, runs: Runs) -> dict[str, int]:
 
 
 def _channel_axis(runs: Runs) -> int:
-    return next((n for n, axis in enumerate(runs.axes) if axis.channel_step), -1)
+    return next((n for n, axis in enumerate(runs.axes) if axis.channel_stride), -1)
 
 
 def _constants(field: Input, runs: Runs, gpu: Any) -> dict[str, Any]:
     view, along = field.view, _channel_axis(runs)
     channels = np.zeros(runs.channel.size if along < 0 else runs.axes[along].size, CHANNEL)
     if field.constants is not None:
-        channels["scale"], channels["shift"] = field.constants.T
+        channels["scale"], channels["bias"] = field.constants.T
     if view is not None:
         channels["fill"] = view.fill_bits(field.spec.dtype)
         channels["erased"] = 0 if view.erased is None else view.erased

@@ -62,8 +62,8 @@ class Launch:
         if self.inline_words:
             self._slots = layout.slots(self.argument[table_at:].view(np.int32))
 
-    def add_targets(self, key: TargetsKey | None, steps: int, threads: int) -> int:
-        """Have the grid's first blocks make a row for each step. Returns how many those are."""
+    def add_targets(self, key: TargetsKey | None, visits: int, threads: int) -> int:
+        """Have the grid's first blocks make a row for each visit. Returns how many those are."""
         if key is None:
             return 0
         labels = key.labels
@@ -71,7 +71,7 @@ class Launch:
         entries = ID_ENTRIES if has_ids else ROW_ENTRIES
         lanes = lanes_log2(ceil(key.width, entries), threads)
         chunks = max(ceil(key.width, entries << lanes), 1)
-        blocks = chunks * ceil(steps, threads >> lanes)
+        blocks = chunks * ceil(visits, threads >> lanes)
         members = {
             "mode": MODES.index(labels.mode if labels.rows else f"pick {labels.mode}"),
             "width": key.width,
@@ -82,7 +82,7 @@ class Launch:
             "floor": labels.floor,
             "ignore": math.nan if labels.ignore is None else labels.ignore,
             "target_blocks": blocks,
-            "target_steps": steps,
+            "target_visits": visits,
             "target_lanes_log2": lanes,
             "target_chunks": divisor(chunks),
         }

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...arrays import ITEMSIZE
 from ...plan.views import letter_bits
+from ..axes import Axis, merged_axes
 from ..descriptions import Input
-from ..geometry import Axis, merged_axes
 from .launch import ceil
 from .structs import MAX_CHANNELS
 

@@ -20,7 +20,7 @@ _STAND_INS = {"label_lam": "lam", "other_ids": "ids"}  # For a section that is m
 class Table(NamedTuple):
     """Its sections, or their shapes; None for one that is missing."""
 
-    order: Any  # Of the rows; for mix.cu, the steps of a walk.
+    order: Any  # Of the rows; for mix.cu, the visits of a walk.
     starts: Any  # Of a walk's parts.
     partner: Any
     lam: Any

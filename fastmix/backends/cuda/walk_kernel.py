@@ -53,9 +53,9 @@ class Variant(NamedTuple):
         return "mix"
 
 
-def tuning_for(reader: str, period: int, part_steps: int) -> Tuning:
-    """`part_steps` is the mean length of the walk's own parts, if it is to be cut no further."""
-    if part_steps > Tuning.run:
+def tuning_for(reader: str, period: int, part_visits: int) -> Tuning:
+    """`part_visits` is the mean length of the walk's own parts, if it is to be cut no further."""
+    if part_visits > Tuning.run:
         return Tuning(ahead=8)  # There are few threads, so each must have more on its way.
     # In a walk of pairs each sample is read twice, and must stay in L2 in between.
     tuning = Tuning(group=8) if period == 2 else Tuning()
@@ -79,7 +79,7 @@ def reads(field: Input) -> bool:
     if field.inplace:
         return lies_densely(field.spec, field.order)
     axes = source_axes(field)
-    return len(axes) <= MAX_AXES and sum((size - 1) * abs(step) for size, step in axes) < 2**31
+    return len(axes) <= MAX_AXES and sum((size - 1) * abs(stride) for size, stride in axes) < 2**31
 
 
 def is_slow(field: Input) -> bool:
@@ -111,10 +111,10 @@ def router(field: Input) -> Callable[[PlanData], Route]:
 
     def route(plan: PlanData) -> Route:
         if regroups:
-            steps, starts, period = _regrouped(plan, pack_size(field))
+            visits, starts, period = _regrouped(plan, pack_size(field))
         else:
-            steps, starts, period = walk.for_plan(plan, second, inplace)
-        return steps, starts, None, None, period
+            visits, starts, period = walk.for_plan(plan, second, inplace)
+        return visits, starts, None, None, period
 
     return route
 
@@ -127,18 +127,18 @@ def _regrouped(plan: PlanData, pack: int) -> walk.Walk:
 
 def configure(field: Input, key: LaunchKey, gpu: Any) -> Launch:
     shapes, period = key.shapes, key.detail
-    (steps,), has_boxes = shapes.order, shapes.box is not None
+    (visits,), has_boxes = shapes.order, shapes.box is not None
     own_parts = shapes.starts and shapes.starts[0] - 1  # A walk for work in place has its own.
     args = {"constants": 0 if field.constants is None else gpu.constant(field.constants)}
     reader, channels = _choose_reader(args, field, key.aligned, has_boxes)
-    tuning = tuning_for(reader, period, steps // own_parts if own_parts else 0)
+    tuning = tuning_for(reader, period, visits // own_parts if own_parts else 0)
     columns = args["size"] - args["packs"] * (pack_size(field) - 1)
-    starts = partial(_starts, field, tuning, columns, steps - 1, period)
+    starts = partial(_starts, field, tuning, columns, visits - 1, period)
     args["parts"] = own_parts or len(starts()) - 1
     layout = Layout(shapes, None if own_parts else starts)
     blocks = _input_grid(args, field, tuning, columns, reader)
     launch = Launch(field, gpu, WALK, args, layout, INLINE_WORDS)
-    launch.blocks = blocks + launch.add_targets(key.targets, steps - 1, tuning.threads)
+    launch.blocks = blocks + launch.add_targets(key.targets, visits - 1, tuning.threads)
     source, result = field.carriers
     launch.variant = Variant(
         IN=source,
@@ -184,11 +184,11 @@ def _transposed_channels(field: Input) -> int:
 
 def _geometry(field: Input, cuts: bool) -> dict[str, Any]:
     shape, axes = field.spec.shape, source_axes(field)
-    order, steps = field.order, field.steps
+    order, strides = field.order, field.strides
     unused = [(1, 0)] * (MAX_AXES - len(axes))
     cut = sorted(field.cut if cuts else (), key=order.index, reverse=True)
     spare = MAX_CUTS - len(cut)
-    channel = (1, 1) if field.channel is None else (steps[field.channel], shape[field.channel])
+    channel = (1, 1) if field.channel is None else (strides[field.channel], shape[field.channel])
     return {
         "size": field.sample_size,
         "ndim": len(axes),
@@ -196,9 +196,9 @@ def _geometry(field: Input, cuts: bool) -> dict[str, Any]:
         "strides": [stride for _, stride in axes + unused],
         "channel": axis(*channel),
         "cuts": len(cut),
-        "cut": [axis(steps[i], shape[i]) for i in cut] + [axis(1, 1)] * spare,
+        "cut": [axis(strides[i], shape[i]) for i in cut] + [axis(1, 1)] * spare,
         "cut_place": [2 * field.cut.index(i) for i in cut] + [0] * spare,
-        "line": divisor(steps[cut[0]] * shape[cut[0]] if cut else field.sample_size),
+        "line": divisor(strides[cut[0]] * shape[cut[0]] if cut else field.sample_size),
     }
 
 

@@ -45,11 +45,12 @@ def prepare(field: Input, labels: Labels | None) -> Callable[..., tuple[Array, A
         if inplace:
             spec.kind.mark_written(a)
         count = threads.count(traffic)
-        loop, scratch, shares, given = work_for(plan, count, (address(out), *at_a, *at_b))
+        loop, scratch, shares, rest = work_for(plan, count)
+        rest = (address(out), *at_a, *at_b), *rest
         if count == 1:
-            loop(np.empty(scratch, np.uint8), *shares[0], *given)
+            loop(np.empty(scratch, np.uint8), shares[0], *rest)
         else:
-            works = [partial(loop, np.empty(scratch, np.uint8), *s, *given) for s in shares]
+            works = [partial(loop, np.empty(scratch, np.uint8), share, *rest) for share in shares]
             threads.run(works, (out, a, b))
         return out, None if make_targets is None else make_targets(plan, y_a, y_b)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import ITEMSIZE
-from .compiling import Floats, Ints, Scratch, compiled
-from .loops import NEVER, blend, copy_short
-from .memory import AHEAD, MOST_CACHED_ROWS, prefetch
+from .blending import copy_short
+from .compiling import Addresses, Floats, Ints, Scratch, compiled
+from .memory import AHEAD, MOST_CACHED_ROWS, load, prefetch, store
 
 MOST_ROW_BYTES, SCRATCH_BYTES = 512, 1 << 14
 
@@ -22,18 +22,13 @@ def loop(dtype: str) -> Any:
 
     def mix(
         scratch: Scratch,
-        first_row: int,
-        last_row: int,
-        out: int,
-        a: int,
-        a_offsets: Ints,  # Empty: rows lie end to end in all three arrays.
-        b: int,
-        b_offsets: Ints,
+        share: tuple[int, int],
+        addresses: Addresses,  # Rows lie end to end in all three arrays.
         partner: Ints,
         lam: Floats,
         width: int,
     ) -> None:
-        size, unused = width * itemsize, (np.float32(0),)
+        (first_row, last_row), (out, a, _, b, _), size = share, addresses, width * itemsize
         gathered: Any = np.int64(scratch.ctypes.data)
         for first in range(first_row, last_row, SCRATCH_BYTES // size):
             last = min(first + SCRATCH_BYTES // size, last_row)
@@ -44,18 +39,12 @@ def loop(dtype: str) -> Any:
                 copy_short(gathered + (i - first) * size, b + partner[i] * size, size)
             rows = 1 if lam.strides[0] else last - first  # That share a weight.
             for i in range(first, last, rows):
-                to, own, theirs, w = (
-                    out + i * size,
-                    a + i * size,
-                    gathered + (i - first) * size,
-                    lam[i],
-                )
+                to, own, theirs = out + i * size, a + i * size, gathered + (i - first) * size
+                w, v = lam[i], np.float32(1) - lam[i]
                 if w == 0 or w == 1:
                     copy_short(to, own if w else theirs, rows * size)
                 else:
-                    blend(
-                        to, own, theirs, w, rows * width, (0, 0), unused, unused,
-                        dtype, dtype, NEVER, True, True, False,
-                    )  # fmt: skip
+                    for e in range(rows * width):
+                        store(to, e, w * load(own, e, dtype) + v * load(theirs, e, dtype), dtype)
 
     return compiled(mix, "rows", dtype)

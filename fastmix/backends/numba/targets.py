@@ -102,10 +102,10 @@ def target_loop(ids: bool, mode: int, is_pair: bool) -> Any:
                 elif y != ignore:
                     store(row, y, entry(i, y), "float32")
 
-    more_types: dict[str, Any] = {"a": Ints, "b": Ints} if ids else {}
-    more_types |= {"partner": Ints, "lam": Floats} if is_pair else {}
+    hints: dict[str, Any] = {"a": Ints, "b": Ints} if ids else {}
+    hints |= {"partner": Ints, "lam": Floats} if is_pair else {}
     # It is over sooner than a busy thread would hand the GIL back.
-    return compiled(mix_targets, ids, mode, is_pair, nogil=False, **more_types)
+    return compiled(mix_targets, ids, mode, is_pair, nogil=False, **hints)
 
 
 @inlined

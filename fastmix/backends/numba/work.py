@@ -11,16 +11,21 @@ from ...plan import data as plans
 from ...plan.data import PlanData, distinct_rows, each_row
 from .. import walk
 from ..descriptions import Input
-from . import arguments, joining, row_loop, source_loop
+from . import pair_loop, row_loop, source_loop
+from .geometry import describe
 
-# (plan, threads, the arguments that locate the arrays) -> the loop, its bytes of scratch memory,
-# each thread's next arguments, and the rest.
-Work = Callable[[PlanData, int, tuple[Any, ...]], tuple[Any, int, list[Any], tuple[Any, ...]]]
+# (plan, threads) -> the loop, its bytes of scratch memory, each thread's share, and the arguments
+# that follow the addresses.
+Work = Callable[[PlanData, int], tuple[Any, int, list[Any], tuple[Any, ...]]]
 
 _NO_BOXES, _NO_SOURCE_BOXES = np.empty((0, 0, 2), np.int32), np.empty((0, 0, 0, 2), np.int32)
 _NO_VIEWS, _NO_SHIFTS = np.empty((0, 0), np.int32), np.empty((0, 0, 0), np.int32)
-_NO_STARTS, _NO_MASK = np.empty(0, np.int64), np.empty((0, 0), np.uint8)
-_MOST_UNROLLED = 4
+_NO_STARTS, _NO_MASK = np.empty(0, np.int64), source_loop.Mask(np.empty((0, 0), np.uint8), 1, 1)
+_MOST_UNROLLED_SPREAD = 4
+# All samples are walked one tile at a time, so that the partner's tile is still in cache when its
+# own row comes.
+_TILE_BYTES = 1 << 18
+_JOINED_ELEMENTS = 40_000  # In a tile of a row with any sources, all of which should stay in L2.
 
 
 def _spans(size: int, count: int) -> list[tuple[int, int]]:
@@ -40,58 +45,62 @@ def prepare(field: Input) -> Work:
 def _of_short_rows(field: Input) -> Work:
     loop, rows, width = row_loop.loop(field.carriers[0]), field.shape[0], field.sample_size
 
-    def work(plan: PlanData, threads: int, arrays: tuple[Any, ...]) -> Any:
+    def work(plan: PlanData, threads: int) -> Any:
         shares = [(0, rows)] if threads == 1 else _spans(rows, threads)
-        return loop, row_loop.SCRATCH_BYTES, shares, (*arrays, plan.partner, plan.lam, width)
+        return loop, row_loop.SCRATCH_BYTES, shares, (plan.partner, plan.lam, width)
 
     return work
 
 
 def _of_pairs(field: Input) -> Work:
-    has_views, second, inplace = field.view is not None, field.other is not None, field.inplace
-    loop, scratch, fixed = (arguments.for_views if has_views else arguments.for_walk)(field)
-    pixels = arguments.pixels_of(field)
+    variant, geometry, staging = describe(field, _TILE_BYTES)
+    loop, scratch = pair_loop.loop(variant), pair_loop.scratch_bytes(variant, geometry, staging)
+    second, inplace, pixels = field.other is not None, field.inplace, geometry.pixels
 
-    def work(plan: PlanData, threads: int, arrays: tuple[Any, ...]) -> Any:
-        steps, starts, _ = walk.for_plan(plan, second, inplace)
-        rows = len(steps) - 1
+    def work(plan: PlanData, threads: int) -> Any:
+        visits, starts, _ = walk.for_plan(plan, second, inplace)
+        last = len(visits) - 1
         if threads == 1:
-            shares = [(0, rows, 0, pixels)]
+            shares = [(0, last, 0, pixels)]
         elif starts is None:
-            shares = [(*span, 0, pixels) for span in _spans(rows, threads)]
+            shares = [(*span, 0, pixels) for span in _spans(last, threads)]
         else:  # Rows written in place depend on each other; pixels never do.
-            shares = [(0, rows, *span) for span in _spans(pixels, threads)]
+            shares = [(0, last, *span) for span in _spans(pixels, threads)]
+        starts = _NO_STARTS if starts is None else starts
         boxes = _NO_BOXES if plan.box is None else plan.box
-        last = _NO_STARTS if starts is None else starts
-        if has_views and plan.views is not None:
-            last = plan.views.table
-        return loop, scratch, shares, (*arrays, steps, plan.lam, boxes, last, *fixed)
+        views = _NO_VIEWS if plan.views is None else plan.views.table
+        return loop, scratch, shares, (visits, starts, plan.lam, boxes, views, geometry, staging)
 
     return work
 
 
 def _of_any_plan(field: Input) -> Work:
-    loop_for, elements, fixed, is_planar = arguments.for_sources(field)
-    lay_out, spread = _mask_layout(field, is_planar)
+    variant, geometry, staging = describe(field, _JOINED_ELEMENTS * ITEMSIZE[field.spec.dtype])
+    lay_out, spread = _mask_layout(field, source_loop.joins_planes(variant))
     extent, second = np.array(field.frame.extent, np.int32), field.other is not None
 
-    def work(plan: PlanData, threads: int, arrays: tuple[Any, ...]) -> Any:
+    def work(plan: PlanData, threads: int) -> Any:
         size, weights = len(plan), plans.source_weights(distinct_rows(plan.lam))
-        region, inner, boxes, of_mask = source_loop.BLENDS, 1, _NO_SOURCE_BOXES, (_NO_MASK, 1, 1)
+        region, unrolled, boxes, mask = source_loop.BLENDS, 1, _NO_SOURCE_BOXES, _NO_MASK
         if plan.mask is not None:
-            mask = lay_out(distinct_rows(plan.mask))
-            region = source_loop.HARD_MASK if mask.dtype == bool else source_loop.SOFT_MASK
-            inner = spread if spread <= _MOST_UNROLLED else joining.MANY
-            of_mask = each_row(mask.view(np.uint8), size), mask.shape[1], spread
+            rows = lay_out(distinct_rows(plan.mask))
+            region = source_loop.HARD_MASK if rows.dtype == bool else source_loop.SOFT_MASK
+            unrolled = spread if spread <= _MOST_UNROLLED_SPREAD else 0
+            mask = source_loop.Mask(each_row(rows.view(np.uint8), size), rows.shape[1], spread)
         elif plan.box is not None:
             region, boxes = source_loop.BOXES, each_row(_source_boxes(plan, extent), size)
-        given = (
-            *arrays, second, walk.rows_in_order(plan)[::-1], plans.partners(plan),
-            each_row(weights, size), boxes, _NO_SHIFTS if plan.shift is None else plan.shift,
-            *of_mask, _NO_VIEWS if plan.views is None else plan.views.table, *fixed,
-        )  # fmt: skip
-        scratch = source_loop.scratch_bytes(weights.shape[1], elements, field.view is not None)
-        return loop_for(region, inner), scratch, _spans(size, threads), given
+        sources = source_loop.Sources(
+            order=walk.rows_in_order(plan)[::-1],
+            partners=plans.partners(plan),
+            is_second=second,
+            weights=each_row(weights, size),
+            boxes=boxes,
+            shifts=_NO_SHIFTS if plan.shift is None else plan.shift,
+        )
+        views = _NO_VIEWS if plan.views is None else plan.views.table
+        loop = source_loop.loop(variant, region, unrolled)
+        scratch = source_loop.scratch_bytes(weights.shape[1], variant, geometry)
+        return loop, scratch, _spans(size, threads), (sources, mask, views, geometry, staging)
 
     return work
 
