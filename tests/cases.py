@@ -12,6 +12,7 @@ from fastmix.options.layout import cut_axes
 
 LAYOUTS = ["N", "NT", "NCT", "NTC", "NHW", "NCHW", "NCHW", "NHWC", "NHWC", "NCTHW", "NTCHW",
            "NDHWC", "NHCW", "NWH"]  # fmt: skip
+RESULTS = [(dtype, last) for last in (False, True) for dtype in ("float32", "bfloat16", "float16")]
 
 
 def values(shape, dtype, rng, special=False):
@@ -121,7 +122,7 @@ def cases(draw, dtypes=BLENDED, layouts=LAYOUTS):
     def pick(*choices):
         return draw(st.sampled_from(choices))
 
-    layout = pick(*layouts)
+    layout, dtype = pick(*layouts), pick(*dtypes)
     longest = {1: 1, 2: 700, 3: 70, 4: 24, 5: 9}[len(layout)]
     side = st.integers(1, longest) | st.sampled_from([8, 16, longest])
     shape = [pick(1, 3, 3, 4, 6) if letter == "C" else draw(side) for letter in layout]
@@ -151,13 +152,13 @@ def cases(draw, dtypes=BLENDED, layouts=LAYOUTS):
         options["normalize"] = fastmix.Normalize(
             np.linspace(0.3, 0.6, channels),
             np.linspace(0.2, 0.3, channels),
-            pick("float32", "bfloat16", "float16"),
-            draw(st.booleans()),
+            # Each form of result is a compilation, so only uint8 has them all.
+            *pick(*(RESULTS if dtype == "uint8" else RESULTS[BLENDED.index(dtype) % 3 :: 3])),
         )
     return Case(
         options,
         tuple(shape),
-        pick(*dtypes),
+        dtype,
         pick("dense", "dense", "permuted", "misaligned", "sliced"),
         labels,
         pick("drawn", "drawn", "permutation", "any"),

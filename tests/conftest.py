@@ -1,3 +1,4 @@
+import multiprocessing
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+# Else each DataLoader's worker would import torch for itself.
+multiprocessing.set_forkserver_preload(["torch", "fastmix.torch", "fastmix.backends.numba"])
 
 
 def pytest_collection_modifyitems(items):

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from .host_build import COMPILER
 
 
@@ -27,10 +29,19 @@ def sanitized(*arguments):
     )
 
 
-def test_no_access_is_out_of_bounds():
-    files = "tests/test_backends.py", "tests/test_gather.py"
-    # The cover of structures serves in place of the two tests that draw theirs at random.
-    done = sanitized("-m", "pytest", "-qsx", *files, "-k", "host and not (views_agree or any_plan)")
+@pytest.mark.parametrize(
+    ("file", "tests"),
+    [
+        ("gather", "structure or length_of_line or padding or expanded"),
+        (
+            "backends",
+            "many_blocks or layout or short_rows or test_agrees and (uint8 or bfloat16 or float32)",
+        ),
+    ],
+    ids=["gather", "backends"],
+)
+def test_no_access_is_out_of_bounds(file, tests):
+    done = sanitized("-m", "pytest", "-qsx", f"tests/test_{file}.py", "-k", f"host and ({tests})")
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
 
 

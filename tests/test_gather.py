@@ -16,6 +16,7 @@ from .conftest import GPU
 from .cover import structures
 
 on_kernel = pytest.mark.parametrize("backend", ["host build", GPU], indirect=True)
+ON_HOST = host_build.SANITIZE or host_build.SIMULATE
 RECIPE = Normalize((0.4, 0.5, 0.6), 0.25, "bfloat16", channels_last=True)
 
 
@@ -24,7 +25,8 @@ def assert_agrees(mix, backend, x, **keywords):
     assert_same(mix.replace(backend="cuda")(x.to(backend.device), **keywords), wanted)
 
 
-@on_kernel
+# Each structure is built once for the host: under the sanitizers, which test_bounds.py sets up.
+@pytest.mark.parametrize("backend", ["host build", GPU] if ON_HOST else [GPU], indirect=True)
 @pytest.mark.parametrize("dtype", BLENDED)
 def test_every_structure_agrees_with_reference(backend, dtype):
     for number, structure in enumerate(structures()):
