@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, default_collate
 import fastmix.timm
 import fastmix.torch
 
-from . import field_peers, peers, region_peers, view_peers
+from . import field_peers, instance_peers, peers, region_peers, view_peers
 from .results import LEAST_COPY_BYTES
 from .workloads import HAS_DALI, MEAN, STD, Workload
 
@@ -54,6 +54,8 @@ def _ours(work: Workload) -> peers.Step:
 
 
 def _peers(work: Workload) -> dict[str, peers.Step]:
+    if work.field == "instances":
+        return {"torchvision": instance_peers.step(work, field_peers.third_field(work))}
     if work.cut != "box" or work.sources > 2:
         return region_peers.steps(work)
     if work.field:
@@ -69,7 +71,7 @@ def _rotation(work: Workload, x: torch.Tensor) -> Iterable[torch.Tensor]:
 def _copies(work: Workload, x: torch.Tensor) -> dict[str, Contender]:
     """Plain copies that move as many bytes as the work must. The fastest is the yardstick."""
     half = traffic(work) // 32 * 16
-    if 2 * half < LEAST_COPY_BYTES or (work.inplace and work.cutmix):
+    if 2 * half < LEAST_COPY_BYTES or (work.inplace and work.cutmix) or work.field == "instances":
         return {}
     sources = iter(_rotation(work, torch.randint(256, (half,), dtype=torch.uint8, device=x.device)))
     target = next(sources).clone()  # Memory that was used before has no page faults.

@@ -17,12 +17,23 @@ _MEAN_OBJECTS = 7  # As in COCO.
 def third_field(work: Workload) -> Any:
     if work.field == "mask":
         return work.masks()
-    rng, side, targets = np.random.default_rng(0), work.shape[-1], []
+    rng, (height, width), targets = np.random.default_rng(0), work.shape[2:], []
     for count in rng.poisson(_MEAN_OBJECTS, work.shape[0]):
-        corners = np.sort(rng.random((count, 2, 2), np.float32) * side, axis=1).reshape(-1, 4)
+        corners = rng.random((count, 2, 2), np.float32) * np.float32([width, height])
+        corners = np.sort(corners, axis=1).reshape(-1, 4)
         labels = torch.from_numpy(rng.integers(80, size=count))
         targets.append({"boxes": torch.from_numpy(corners), "labels": labels})
+        if work.field == "instances":
+            targets[-1]["masks"] = _ellipses(targets[-1]["boxes"], height, width)
     return targets
+
+
+def _ellipses(boxes: torch.Tensor, height: int, width: int) -> torch.Tensor:
+    """One in each box. They cover 9% of an image on average."""
+    left, top, right, bottom = boxes.T[..., None, None]
+    x = (2 * torch.arange(width) - left - right) / (right - left)
+    y = (2 * torch.arange(height)[:, None] - top - bottom) / (bottom - top)
+    return (x**2 + y**2 <= 1).to(torch.uint8)
 
 
 def _area(boxes: torch.Tensor) -> torch.Tensor:

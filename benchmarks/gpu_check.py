@@ -28,8 +28,8 @@ SECONDS = 540
 # The files that have GPU tests. The others need packages that a GPU machine may lack.
 KERNEL_TESTS = "gather backends gpu"
 INTERFACE_TESTS = (
-    "contract views regions batches call collate compile fields peers recipe rules survival timm "
-    "tracing workers"
+    "contract views regions batches call collate compile fields geometry peers recipe rules "
+    "survival timm tracing workers"
 )
 DALI_TESTS = "dali contract foreign views regions rules"
 _LAST_CELL_SECONDS = 25  # The benchmark starts no cell later than this before its limit.

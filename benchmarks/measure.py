@@ -23,7 +23,8 @@ def check(work: Workload, name: str, result: Any) -> None:
     else:
         told = targets.float() @ levels
     if work.side:  # Padding and erasing hide up to a third of a batch.
-        shown = (x.float() * STD[0] + MEAN[0]) * 255 - told.reshape(-1, 1, 1, 1)
+        seen = (x.float() * STD[0] + MEAN[0]) * 255 if work.to else x
+        shown = seen - told.reshape(-1, 1, 1, 1)
         if x.shape[2:] != (work.side,) * 2 or (shown.abs() < 10).float().mean() < 0.6:
             raise AssertionError(f"{work.name}: {name} gives {x.shape}, or pixels that are off")
         return
@@ -46,10 +47,8 @@ def _check_against_reference(work: Workload) -> None:
 def measure(work: Workload, rounds: int, seconds: float) -> dict[str, Any]:
     """Median seconds a batch. Each round times each contender for about `seconds`."""
     _check_against_reference(work)
-    found, gpu = (
-        getattr(contenders, "views" if work.side else work.interface)(work),
-        work.device != "cpu",
-    )
+    found = getattr(contenders, "views" if work.side and not work.field else work.interface)(work)
+    gpu = work.device != "cpu"
     repeats = {}
     for name, contender in found.items():
         result = contender.call()

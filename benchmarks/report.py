@@ -21,7 +21,8 @@ SHOWN: dict[str, dict[str, str]] = {
         "call: float32, 224": "224, float32: mix",
         **dict.fromkeys([
             "call: CutMix, 224", "call: FMix, 224", "call: ClassMix, 640", "call: Mosaic, 224",
-            "call: three sources, audio", "call: detection, 640", "collate: uint8, 224",
+            "call: three sources, audio", "call: detection, 640", "call: copy-paste, coco",
+            "call: crop, flip, instances, coco", "collate: uint8, 224",
             "dali: all views to 224, 256", "call: float32, cifar", "call: CutMix, cifar",
             "call: FMix, cifar", "call: inside torch.compile, cifar", "call: float32, tabular",
             "call: float32, million rows",

@@ -24,6 +24,7 @@ SHAPES = {
     "256": (128, 3, 256, 256),
     "200": (96, 3, 200, 200),
     "640": (16, 3, 640, 640),
+    "coco": (16, 3, 480, 640),
     "384": (48, 3, 384, 384),
     "299": (72, 3, 299, 299),
     "audio": (96, 220500),
@@ -48,10 +49,11 @@ class Workload:
     classes: int = 1000
     dense: bool = False
     extra: str = ""  # "masks", "backward", "compiled", "timm" or "mixup_data".
-    field: str = ""  # A third field's rule: "mask" or "objects".
+    field: str = ""  # A third field: "mask", "objects", or "instances", which have masks.
     side: int = 0  # If not 0, samples are cropped to this and flipped.
     padding: int = 0
     erases: bool = False
+    mixes: bool = True
     device: str = "cpu"
 
     @property
@@ -74,6 +76,7 @@ class Workload:
             "cut": self.cut,
             "sources": self.sources,
             "per": self.per,
+            "prob": float(self.mixes),
             "normalize": self.to and fastmix.Normalize(MEAN, STD, self.to, self.to_channels_last),
             "seed": 0,
         }
@@ -81,7 +84,8 @@ class Workload:
             options |= {"crop": fastmix.Crop(self.side, self.padding), "mirror": "W"}
             options["erase"] = fastmix.Erase(ERASE_PROB) if self.erases else None
         if self.field:
-            return fastmix.Mixup(**options | changes, fields=("input", self.classes, self.field))
+            rule = "objects" if self.field == "instances" else self.field
+            return fastmix.Mixup(**options | changes, fields=("input", self.classes, rule))
         return fastmix.Mixup(self.classes, **options | changes)
 
     def levels(self) -> torch.Tensor:
@@ -164,8 +168,11 @@ def workloads(device: str) -> list[Workload]:
         ("all views to 224", ("256",), views | pixels | {"interface": "dali", **_FROM_NHWC}),
     ]
     if device == "cpu":
+        instances = {"dtype": "uint8", "field": "instances"}
         collate, drop_in = {"interface": "collate"}, {"extra": "timm", "channels_last": True}
         rows += [
+            ("copy-paste", ("coco",), instances | {"cutmix": True, "cut": "instances"}),
+            ("crop, flip, instances", ("coco",), instances | {"side": 448, "mixes": False}),
             ("all views to 224", ("256",), views | collate),
             ("uint8", both, collate | {"dtype": "uint8"}),
             ("float32", both, collate),

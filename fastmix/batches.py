@@ -133,9 +133,10 @@ class Batches:
             )
         self._resumed_split, epoch, key = None, self._epochs, self._key
         order, edges = split.share(self._order if self.shuffle else None, rank)
+        draws_ahead = mix.has_views and not schema.lengths
         ahead, first, views = max(_VIEWS_AHEAD // self.batch_size, 1), 0, None
         for number, (start, stop) in list(enumerate(pairwise(edges)))[self._position :]:
-            if mix.has_views and (views is None or number % ahead == 0):
+            if draws_ahead and (views is None or number % ahead == 0):
                 lead = number - number % ahead
                 first, last = edges[lead], edges[min(lead + ahead, len(edges) - 1)]
                 views = self._views(schema, leaves, order[first:last], epoch, key, lead)

@@ -51,7 +51,8 @@ class Mixup(Options):
         alpha: lam is drawn from Beta(alpha, alpha); 0 switches blending off.
         cutmix_alpha: the same for CutMix.
         cut: what that pastes: a "box"; FMix's "fourier" mask; half of the "classes" in the
-            partner's mask, as ClassMix does; or a "mosaic" of four samples.
+            partner's mask, as ClassMix does; half of its "instances", as Copy-Paste does; or a
+            "mosaic" of four samples.
         switch_prob: CutMix's share of the draws when both alphas are above 0.
         prob: the chance that a batch, or a sample, is mixed at all.
         per: one draw a "batch" or a "sample".
@@ -158,9 +159,11 @@ class Mixup(Options):
         sizes = tuple(checks.integer("each size in shape", size) for size in shape)
         rates = self.stream.rates.read()
         frame = frame_of(self, sizes, rates.cuts)
-        if rates.cuts and (reason := why_not_cut(self, frame, has_mask=False)):
+        if rates.cuts and (reason := why_not_cut(self, frame, has_choices=False)):
             raise ValueError(reason)
-        return read_only(Plan, draw(self, rates, self.stream.advance(), frame))
+        rng = self.stream.advance()
+        views = draw_views(self, rng, frame) if self.has_views else None
+        return read_only(Plan, draw(self, rates, rng, frame, views))
 
     def for_eval(self) -> "Mixup":
         """A mixer that takes the centre crop and normalises alike, and does nothing else."""
@@ -268,7 +271,7 @@ def mix_leaves(
     else:
         plan = program.fit(plan)
         if plan.views is None and mix.has_views:
-            views = draw_views(mix, stream.advance(), program.frame)
+            views = program.draw_views(mix, stream.advance(), arrays)
             plan = plan.but(views=views, extent=program.frame.extent)
     results = program.run(plan, arrays)
     mixed = schema.rebuild(results if exchange is None else exchange.exported(results))

@@ -1,4 +1,4 @@
-"""The transforms that are fused into the mix."""
+"""The transforms that are fused into the mix, and the rule for objects, which follow them."""
 
 import math
 from dataclasses import dataclass
@@ -139,6 +139,49 @@ class Erase:
         )
         if self.ratio[0] == 0:
             raise ValueError(f"Erase's ratio must be above 0, got {self.ratio}")
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A rule for `fields`: each sample has a dict of "boxes", "masks" or "keypoints", and more.
+
+    They follow their pixels, and come back in the form that they came in. "objects" is this rule
+    with its defaults.
+
+    Args:
+        format: of the boxes: "xyxy", "xywh" or "cxcywh". torchvision's `BoundingBoxes` need none.
+        relative: boxes and key points are shares of the image's width and height.
+        min_visible: an object is dropped unless this share of it shows, or of the result if that
+            is smaller.
+        pairs: the numbers of the left and right key points that a mirror swaps; () if none do.
+        keep: the keys of arrays that have a row for each object, and no coordinates.
+    """
+
+    format: str = "xyxy"
+    relative: bool = False
+    min_visible: float = 0.25
+    pairs: Any = None
+    keep: Any = ()
+
+    def __post_init__(self) -> None:
+        name = str(getattr(self.format, "name", self.format)).lower()
+        vars(self).update(
+            format=checks.choice("Objects' format", name, "xyxy", "xywh", "cxcywh"),
+            relative=checks.flag("relative", self.relative),
+            min_visible=checks.number("min_visible", self.min_visible, most=1),
+            pairs=None if self.pairs is None else _pairs(self.pairs),
+            keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep),
+        )
+
+
+def _pairs(given: Any) -> tuple[tuple[int, ...], ...]:
+    pairs = tuple(_integers("each key point", list(np.ravel(pair)), least=0) for pair in given)
+    points = [point for pair in pairs for point in pair]
+    if any(len(pair) != 2 for pair in pairs) or len(set(points)) < len(points):
+        raise ValueError(
+            f"pairs must be pairs of distinct key points, as in [(1, 2), (3, 4)], got {given!r:.80}"
+        )
+    return pairs
 
 
 def _integers(name: str, values: Any, least: int) -> tuple[int, ...]:

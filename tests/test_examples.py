@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 from torchvision import tv_tensors
 from torchvision.models import detection
+from torchvision.ops import box_convert
 
 import fastmix.torch
 from fastmix import Batches, Crop, Mixup, Normalize
@@ -298,6 +299,74 @@ def test_recipe_for_detection():
     assert targets[0]["boxes"].tolist() == [[18, 43, 50, 79]] * 2 and not len(targets[1]["boxes"])
 
 
+def person(count, height, keys):
+    """A sample as torchvision's COCO gives it; with no objects, it has only its id."""
+    image, masks = torch.rand(3, height, 300), torch.zeros(count, height, 300, dtype=torch.uint8)
+    masks[:, 20:180, 40:200] = 1
+    target = {
+        "boxes": torch.tensor([[40.0, 20, 200, 180]]).repeat(count, 1),
+        "labels": torch.ones(count).long(),
+        "masks": tv_tensors.Mask(masks),
+        "keypoints": torch.tensor([90.0, 100, 2]).repeat(count, 17, 1),
+    }
+    return image, {key: target[key] for key in keys} if count else {"image_id": 0}
+
+
+@pytest.mark.parametrize(
+    ("title", "model", "key"),
+    [
+        ("Instance segmentation", detection.MaskRCNN, "masks"),
+        ("Key points", detection.KeypointRCNN, "keypoints"),
+    ],
+)
+def test_recipes_for_r_cnn(title, model, key):
+    backbone = torch.nn.Conv2d(3, 8, 16, 16)
+    backbone.out_channels = 8
+    anchors = detection.rpn.AnchorGenerator(((64, 128),), ((1.0,),))
+    small = {"min_size": 320, "box_batch_size_per_image": 8, "rpn_anchor_generator": anchors}
+    model, keys = model(backbone, 2, **small), ("boxes", "labels", key)
+    dataset = [person(0, 320, keys), person(2, 250, keys), person(1, 200, keys)]
+    done = run_recipe(title, dataset=dataset, model=model, DataLoader=DataLoader)
+    done.loss.backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    head = getattr(model.roi_heads, f"{key[:-1]}_predictor")
+    assert any(weight.grad.any() for weight in head.parameters())
+    assert sum(model(*Collate(done.mix)(dataset[:1] * 2)).values()).isfinite()
+
+    _, targets = Collate(done.mix.for_eval())(dataset)
+    assert targets[2]["boxes"].tolist() == [[50, 80, 210, 240]]
+    (found,) = targets[2][key]
+    if key == "masks":
+        assert found[80:240, 50:210].sum() == found.sum() == 160**2
+    else:
+        assert found[0].tolist() == [100, 160, 2]
+
+
+def test_recipe_for_detr():
+    images, annotations = [], []
+    for number, width in enumerate([64, 96, 80, 96]):
+        images.append(torch.zeros(3, 64, width, dtype=torch.uint8))
+        images[-1][:, 8:56, 8:60] = 50 * (number + 1)
+        found = {"bbox": [8, 8, 52, 48], "category_id": number, "area": 52 * 48, "iscrowd": 0}
+        annotations.append({"image_id": number, "annotations": [found] * (number != 2)})
+    processor = transformers.DetrImageProcessor(do_resize=False, image_mean=0.0, image_std=1.0)
+    batch = processor(images, annotations, return_tensors="pt")
+    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    config = transformers.DetrConfig(
+        backbone_config=backbone, d_model=32, encoder_layers=1, decoder_layers=1, num_queries=8,
+        encoder_ffn_dim=8, decoder_ffn_dim=8, num_labels=4,
+    )  # fmt: skip
+    done = run_recipe("DETR", batch=batch, model=transformers.DetrForObjectDetection(config))
+    assert done.loss.isfinite() and any(len(each["boxes"]) for each in done.mixed["labels"])
+    for image, target in zip(done.mixed["pixel_values"], done.mixed["labels"], strict=True):
+        corners = box_convert(target["boxes"], "cxcywh", "xyxy") * torch.tensor([96, 64, 96, 64])
+        for box, label in zip(corners.round().tolist(), target["class_labels"], strict=True):
+            places = ((255 * image[0]).round() == 50 * (label + 1)).nonzero().flip(1)
+            assert box == [*places.min(0)[0], *(places.max(0)[0] + 1)]
+    for got, given in zip(done.mix.for_eval()(batch)["labels"], batch["labels"], strict=True):
+        torch.testing.assert_close(got["boxes"], given["boxes"])
+
+
 def test_recipe_for_distillation():
     logits = 50 * torch.eye(16)
     done = run_recipe(
@@ -318,7 +387,9 @@ def test_recipe_for_gridmix():
 def test_recipe_for_copy_paste():
     instances = torch.zeros(16, 8, 8, dtype=torch.int64)
     instances[:, 1:3, 2:7], instances[:, 4:, :3] = 1, 2
-    done = run_recipe("Copy-paste", images=LEVELS, instances=instances.byte())
+    done = run_recipe(
+        "Copy-paste with a map of instances", images=LEVELS, instances=instances.byte()
+    )
     is_new = done.instances > 2
     assert is_new.any() and torch.equal(done.instances - 2 * is_new, instances)
     assert torch.equal(

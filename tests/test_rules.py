@@ -417,7 +417,7 @@ def with_rule(rule, value, **options):
         (lambda: boxed([0, 0, 65, 5]), "field 't': sample 1's box.*leaves its 64x64"),
         (lambda: boxed([0, 0, np.nan, 5]), "field 't': sample 1's box"),
         (lambda: boxed([0, 0, 5, 5], labels=Y), "field 't': sample 1 has 1 boxes, but 4 of"),
-        (lambda: boxed([0, 0, 5, 5], masks=M[:1]), "field 't': 'masks' would have to move"),
+        (lambda: boxed([0, 0, 5, 5], blobs=M[:1]), "field 't': 'blobs' may have coordinates"),
         (lambda: Mixup(fields={"plan": "input"}, return_plan=True)({"plan": X}), "'plan'"),
         (
             lambda: cut(fields=("input",) * 2)(X, X[..., :8, :8], plan=Plan(Y, box=[[0, 3]] * 2)),

@@ -40,10 +40,10 @@ def bind_rules(
     batch = Batch(options, cuts, needs_axes, inplace, [own[leaf].shape for leaf in schema.dense])
     bound: dict[int, Any] = {}
     for leaf in dict.fromkeys([schema.first, *schema.dense, *range(len(fields))]):
-        _, rule, classes, name = fields[leaf]
+        _, rule, given, name = fields[leaf]
         noun = "it" if name else "inputs" if len(schema.dense) == 1 else f"input {leaf}"
         try:
-            described = Leaf(own[leaf], theirs[leaf], layouts.get(leaf), classes, name, noun)
+            described = Leaf(own[leaf], theirs[leaf], layouts.get(leaf), given, name, noun)
             bound[leaf] = rule(batch, described)
         except (ValueError, TypeError) as error:
             raise in_field(name, error) from None

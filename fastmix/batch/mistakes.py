@@ -1,7 +1,7 @@
 """Refuse batches for which a shorthand would give the wrong rules, and so wrong results."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,11 +10,12 @@ from ..options import Options
 from .containers import flatten
 from .layouts import first_layout
 from .rules import LabelRule, UnnamedRule
-from .rules.objects import are_objects, is_object_dict
+from .rules.objects import has_objects
+from .rules.stacking import AS_OBJECTS
 from .schema import Schema
 
 _MOST_COLOURS = 4
-_GEOMETRIC_TYPES = ("Image", "Video", "Mask", "BoundingBoxes", "KeyPoints")
+_OF_POINTS = ("BoundingBoxes", "KeyPoints")
 _GEOMETRIC_NAMES = ("boxes", "bboxes", "bbox", "keypoints")
 _LOOKED_AT = 256  # How many items of a list tell what it holds.
 
@@ -72,23 +73,49 @@ def check_unnamed(mix: Any, schema: Schema, leaves: list[Any], shape: Sequence[i
             continue
         (key,) = field.path
         first_shape = tuple(shape or getattr(flatten(leaves[schema.first])[0], "shape", ()))
-        frames = _frames(mix, first_shape)
-        for part in flatten(value[:_LOOKED_AT] if isinstance(value, list | tuple) else value):
+        samples = 1 if shape else first_shape[0] if first_shape else len(leaves[schema.first])
+        if isinstance(value, list | tuple) and samples > _LOOKED_AT and len(value) == samples:
+            value, samples = value[:_LOOKED_AT], _LOOKED_AT
+        if has_objects(value):
+            raise ValueError(
+                f"field {key!r} holds boxes, masks or key points; give the mixer fields=, with "
+                "'objects' for it"
+            )
+        parts, frames = flatten(value), _frames(mix, first_shape)
+        if key in _GEOMETRIC_NAMES or any(is_torchvision(x, *_OF_POINTS) for x in parts):
+            raise _may_be_coordinates(key)
+        for part in parts:
             sizes = tuple(getattr(part, "shape", ()))
             of_sample = sizes[1:] if not shape and sizes[:1] == first_shape[:1] else sizes
-            is_geometric = key in _GEOMETRIC_NAMES or is_torchvision(part, *_GEOMETRIC_TYPES)
-            if is_geometric or frames in of_sample or _resembles(of_sample, first_shape[1:]):
+            is_typed = is_torchvision(part, "Image", "Video", "Mask")
+            if is_typed or frames in of_sample or _resembles(of_sample, first_shape[1:]):
                 inputs = dict.fromkeys(schema.fields[leaf].path[0] for leaf in schema.dense)
                 raise ValueError(
                     f"field {key!r} holds a {type(part).__name__} of shape {sizes} that is laid "
                     "out like the input, and would not match it after mixing; name it in "
                     f"inputs={(*inputs, key)}, or give the mixer fields= with its rule: "
-                    "'input', 'mask', 'objects' or 'keep'"
+                    "'input', 'mask' or 'keep'"
                 )
-        if is_object_dict(value) or are_objects(value):
-            raise ValueError(
-                f"field {key!r} holds boxes; give the mixer fields=, with 'objects' for it"
-            )
+        if mix.moves_coordinates and _floats_in(value) > samples:
+            raise _may_be_coordinates(key)
+
+
+def _may_be_coordinates(key: Any) -> ValueError:
+    return ValueError(
+        f"field {key!r} may hold coordinates, which would not follow the pixels. {AS_OBJECTS}. If "
+        "it holds none, give it the rule 'keep' or 'blend' there"
+    )
+
+
+def _floats_in(value: Any) -> int:
+    """In an array or a list; or in the entry of a dict that has most."""
+    if isinstance(value, Mapping):
+        return max(map(_floats_in, value.values()), default=0)
+    if isinstance(value, list | tuple):
+        return sum(map(_floats_in, value))
+    if "float" in str(getattr(value, "dtype", "")):
+        return math.prod(value.shape)
+    return isinstance(value, float)
 
 
 def _frames(options: Options, shape: tuple[int, ...]) -> int | None:

@@ -1,7 +1,6 @@
 """Check a batch, draw its plan and mix it. Every interface does so through these."""
 
 import copy
-import math
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any
@@ -12,6 +11,7 @@ from .. import checks
 from ..arrays import NoArray, Spec, describe, kind_of
 from ..arrays.picked import check_index_form, checked_index
 from ..draw import draw, why_not_cut
+from ..draw import views as view_draws
 from ..draw.rates import Rates
 from ..options import Options
 from ..plan.checks import fitted
@@ -19,7 +19,7 @@ from ..plan.data import PlanData, blending_rows, scaled
 from ..plan.views import Views
 from . import picking
 from .form import bind_rules
-from .rules import LabelRule, MaskRule
+from .rules import LabelRule
 from .rules.inputs import check_apart
 from .schema import Schema
 
@@ -134,8 +134,8 @@ class Program:
         self._not_blended = next((rule.not_blended for rule in rules if rule.not_blended), None)
         self._not_extrapolated = next(filter(None, (rule.not_extrapolated for rule in rules)), "")
         self._not_shifted = next(filter(None, (rule.not_shifted for rule in rules)), "")
-        self._class_leaf = self._mask_for_classmix() if cuts and options.cut == "classes" else None
-        self._not_cut = why_not_cut(options, self.frame, self._class_leaf is not None)
+        self._region_leaf = next((n for n, rule in enumerate(rules) if rule.gives_regions), None)
+        self._not_cut = why_not_cut(options, self.frame, self._region_leaf is not None)
         if options.cut == "mosaic":
             self._not_cut = self._not_cut or self._not_shifted
         self.may_refuse_rates = bool(self._not_blended or self._not_cut)
@@ -155,19 +155,6 @@ class Program:
         # Labels can be a view of the input only if they have its dtype; the exact test is slow.
         alike = [spec for spec in specs if spec is not None and spec.dtype == self._first.dtype]
         self._may_overlap = inplace and (len(schema.dense) > 1 or len(alike) > 1 or other_specs)
-
-    def _mask_for_classmix(self) -> int | None:
-        """The first."""
-        for leaf, rule in enumerate(self._rules):
-            if isinstance(rule, MaskRule):
-                if rule.field.sample_size > math.prod(rule.field.frame.extent):
-                    raise ValueError(
-                        f"cut='classes' needs one id for each place on the cut axes, but "
-                        f"{rule.name} has shape {rule.field.spec.shape}; check layout=. For a "
-                        "video, name its time axis D"
-                    )
-                return leaf
-        return None
 
     def check(self, own: list[Any], theirs: list[Any], index: Any, sizes: Any) -> None:
         """The checks that each batch needs anew. The leaves become what `run` takes."""
@@ -218,12 +205,24 @@ class Program:
         views: Views | None = None,
     ) -> PlanData:
         """The plan for this batch. `options` are the mixer's own, with those of the draw."""
-        class_ids = None
-        if (leaf := self._class_leaf) is not None:
+        if views is None and options.has_views:  # First, so that they do not depend on the rates.
+            views = self.draw_views(options, rng, arrays)
+        regions = None
+        if (leaf := self._region_leaf) is not None:
             rule, (own, theirs) = self._rules[leaf], arrays
-            on_host = rule.on_its_device(rule.partners_on_host)
-            class_ids = partial(on_host, own[leaf], theirs[leaf], self.frame.cell)
-        return draw(options, rates, rng, self.frame, views, class_ids)
+            cell = self.frame.cell
+            regions = partial(
+                rule.on_its_device(rule.regions), own[leaf], theirs[leaf], cell, views
+            )
+        return draw(options, rates, rng, self.frame, views, regions)
+
+    def draw_views(self, options: Options, rng: np.random.Generator, arrays: Arrays) -> Views:
+        lengths = None
+        if self._schema.lengths:  # Both batches' sample j are seen alike.
+            lengths = np.min(
+                [each[leaf] for each in arrays for leaf in self._schema.lengths], axis=0
+            )
+        return view_draws.draw(options, rng, self.frame, lengths=lengths)
 
     def fit(self, plan: PlanData) -> PlanData:
         """A plan that was made without seeing the batch, checked against it."""

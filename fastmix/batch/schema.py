@@ -14,7 +14,7 @@ from .rules import InputRule, Rule, rule_for
 class Field(NamedTuple):
     path: tuple[Any, ...]  # The keys that lead to it.
     rule: type[Rule]
-    classes: int | None  # If a number of classes stands for its rule.
+    given: Any  # Its rule as `fields` has it: a name, a number of classes or an `Objects`.
     name: str  # For messages; empty if the user has not named it.
 
 
@@ -32,6 +32,7 @@ class Schema:
     Attributes:
         is_bare: whether the batch is only a call's inputs, with no tuple around them.
         arrays, dense: the numbers of the fields that are arrays; and of the inputs and masks.
+        lengths: those of the fields that a crop must stay within.
         first: that of the first input, which all else follows; failing that, of the first mask.
     """
 
@@ -41,6 +42,7 @@ class Schema:
         self.fields, self.root, self.is_bare = fields, root, is_bare
         self.arrays = [number for number, field in enumerate(fields) if field.rule.is_array]
         self.dense = [number for number, field in enumerate(fields) if field.rule.is_dense]
+        self.lengths = [number for number, field in enumerate(fields) if field.rule.limits_crop]
         inputs = [number for number in self.dense if fields[number].rule is InputRule]
         self.first = (inputs or self.dense)[0]
         positions = tuple(range(len(fields)))
@@ -99,9 +101,8 @@ def take_apart(rules: Any, batch: Any, are_named: bool) -> tuple[Any, Any, list[
 
     def walk(rule: Any, value: Any, path: tuple[Any, ...]) -> Container | int:
         if not isinstance(rule, dict | tuple):
-            classes = rule if isinstance(rule, int) else None
             name = name_of(path) if are_named else ""
-            fields.append(Field(path, rule_for(rule, value), classes, name))
+            fields.append(Field(path, rule_for(rule, value), rule, name))
             leaves.append(value)
             return len(leaves) - 1
         if are_named:

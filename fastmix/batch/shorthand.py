@@ -6,7 +6,7 @@ from typing import Any
 from ..arrays import is_torchvision, kind_of
 from .containers import keys_of
 from .rules import UNNAMED
-from .rules.objects import are_objects, is_object_dict
+from .rules.objects import are_objects
 from .schema import Schema, schema_for, take_apart
 
 # Of the usual calls, by the types of their arrays.
@@ -126,4 +126,4 @@ def _rules_of_inputs(x: Any, y: Any, holds_inputs: Callable[[Any], bool]) -> Any
 
 
 def _rule_of_labels(y: Any) -> str:
-    return "objects" if is_object_dict(y) or are_objects(y) else "labels"
+    return "objects" if are_objects(y) else "labels"

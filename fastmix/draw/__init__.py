@@ -1,13 +1,14 @@
 """All policy: who is mixed, with whom and where, and how each sample is seen."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..options import Options
 from ..plan.data import Frame, PlanData, as_lam, each_row
 from ..plan.views import Views
-from . import pairing, regions, views
+from . import pairing, regions
 from .rates import Rates
 
 
@@ -16,15 +17,13 @@ def draw(
     rates: Rates,
     rng: np.random.Generator,
     frame: Frame,
-    seen: Views | None = None,
-    class_ids: Callable[[Views | None], np.ndarray] | None = None,
+    seen: Views | None,
+    choices: Callable[[], Any] | None = None,
 ) -> PlanData:
-    """A step's plan. `seen` are its views, if they have been drawn already.
+    """A step's plan. `seen` are its views, which are drawn first.
 
-    For ClassMix, `class_ids(views)` gives the masks that partners come from, on the frame's grid.
+    For a `cut` that is drawn from the batch, `choices()` gives its classes or its instances.
     """
-    if seen is None and options.has_views:  # First, so that they do not depend on the rates.
-        seen = views.draw(options, rng, frame)
     size, extent, _, second, cell = frame
     if not (rates.enabled and rates.mixes) or size < (1 if second else 2):
         return unmixed(size, extent, seen)
@@ -35,13 +34,13 @@ def draw(
 
     grid = extent if cell == 1 else tuple(side // cell for side in extent)
     sources = min(options.sources, size + second)
-    if class_ids is None:
+    if choices is None:
         region = regions.draw(options, rates, rng, count, grid, sources, None)
         partner, cycles = pairing.draw(options.pairing, rng, size)
     else:
         partner, cycles = pairing.draw(options.pairing, rng, size)
         region = regions.draw(
-            options, rates, rng, count, grid, sources, lambda: (class_ids(seen), partner)
+            options, rates, rng, count, grid, sources, lambda: (choices(), partner, cell)
         )
     if cell > 1:
         region = regions.in_pixels(region, cell)
@@ -60,14 +59,19 @@ def draw(
     return plan
 
 
-def why_not_cut(options: Options, frame: Frame, has_mask: bool) -> str:
+def why_not_cut(options: Options, frame: Frame, has_choices: bool) -> str:
     """Empty if the mixer's `cut` can be drawn for such a batch."""
     if options.cut == "mosaic" and len(frame.extent) < 2:
         return "cut='mosaic' needs an input with the axes H and W; check layout=, or use cut='box'"
-    if options.cut == "classes" and not has_mask:
+    if options.cut == "classes" and not has_choices:
         return (
             "cut='classes' is drawn from the batch's class masks; give those the rule 'mask' in "
             "fields= and let the call draw, with return_plan=True if need be"
+        )
+    if options.cut == "instances" and not has_choices:
+        return (
+            "cut='instances' is drawn from the batch's instance masks; give it objects with "
+            "'masks', and let the call draw, with return_plan=True if need be"
         )
     return ""
 

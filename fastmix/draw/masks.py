@@ -1,7 +1,8 @@
-"""The masks of FMix and ClassMix: true where the own sample shows."""
+"""The masks of FMix, ClassMix and Copy-Paste: true where the own sample shows."""
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -74,3 +75,13 @@ def classes(rng: np.random.Generator, ids: np.ndarray, ignored: int | None) -> n
     turn = np.where(is_there, rng.random(is_there.shape), 2).argsort(axis=1).argsort(axis=1)
     stays = 2 * turn >= is_there.sum(axis=1, keepdims=True)
     return np.repeat(stays[rows, numbers], np.diff(starts, append=len(flat))).reshape(ids.shape)
+
+
+def instances(rng: np.random.Generator, rows: list[Any], grid: tuple[int, ...], cell: int) -> Any:
+    """All but a random half, rounded up, of each row's instances: a window each, and its pixels."""
+    masks = np.ones((len(rows), *(side * cell for side in grid)), bool)
+    for mask, patches in zip(masks, rows, strict=True):
+        for chosen in rng.permutation(len(patches))[: (len(patches) + 1) // 2].tolist():
+            window, pixels = patches[chosen]
+            mask[window] &= pixels == 0
+    return masks[:, cell // 2 :: cell, cell // 2 :: cell]

@@ -32,11 +32,12 @@ def draw(
     count: int | None,
     extent: tuple[int, ...],
     sources: int,
-    class_ids: Any,
+    choices: Any,
 ) -> Region:
     """`count` rows, or one if it is None. A blend has `sources` samples.
 
-    For ClassMix, `class_ids()` gives each sample's ids, and each row's partner among them.
+    For a cut that is drawn from the batch, `choices()` gives each sample's ids or instances, each
+    row's partner among them, and the frame's cell.
     """
     cuts: Any = rates.cutmix_alpha > 0
     if cuts and rates.alpha:
@@ -49,8 +50,12 @@ def draw(
     if options.cut == "mosaic":
         cut = mosaic(rng, count or 1, extent, options.dominant)
     elif options.cut == "classes":
-        ids, partner = class_ids()
+        ids, partner, _ = choices()
         mask = masks.classes(rng, ids, options.ignore_index)[partner]
+        cut = Region(mean_of(mask), mask=mask)
+    elif options.cut == "instances":
+        instances, partner, cell = choices()
+        mask = masks.instances(rng, [instances[j] for j in partner.tolist()], extent, cell)
         cut = Region(mean_of(mask), mask=mask)
     elif options.cut == "fourier":
         lam = np.atleast_1d(_weights(options, rng, rates.cutmix_alpha, count, 2))

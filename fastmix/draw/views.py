@@ -13,13 +13,24 @@ from ..transforms import Crop, Erase
 _ERASE_ATTEMPTS = 10  # To find a box that fits. After that, the sample stays whole.
 
 
-def draw(options: Options, rng: np.random.Generator, frame: Frame, sources: Any = None) -> Views:
-    """`sources`, of shape `(B, cut axes)`, are the samples' sizes if those differ."""
+def draw(
+    options: Options,
+    rng: np.random.Generator,
+    frame: Frame,
+    sources: Any = None,
+    lengths: np.ndarray | None = None,
+) -> Views:
+    """`sources`, of shape `(B, cut axes)`, are the samples' sizes if those differ.
+
+    With `lengths`, a crop stays within those, or else starts at 0.
+    """
     size, axes = frame.size, len(frame.extent)
     columns = STARTS + axes + (0 if options.erase is None else 1 + 2 * axes)
     table = np.zeros((size, columns), np.int32)
-    views = Views(table, frame.source, options.crop, options.mirror)
+    views = Views(table, frame.source, options.crop, options.mirror, options.ignore_index)
     if options.crop is not None:
+        if lengths is not None:
+            sources = np.maximum(lengths[:, None], frame.extent)
         sources = np.array(frame.source if sources is None else sources)
         views.start[:] = frame.cell * _starts(options.crop, rng, sources // frame.cell, frame)
     if options.mirror:

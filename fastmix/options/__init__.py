@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import checks
 from ..plan.data import MOST_SOURCES
-from ..transforms import Crop, Erase, Normalize
+from ..transforms import Crop, Erase, Normalize, Objects
 from . import fields as rules
 from . import layout
 
@@ -98,20 +98,28 @@ class Options:
             raise ValueError(
                 f"cut='mosaic' has four sources, so sources={self.sources} is too many"
             )
-        if self.cut in ("fourier", "classes") and self.sources > 2 and self.per == "sample":
+        if (
+            self.cut in ("fourier", "classes", "instances")
+            and self.sources > 2
+            and self.per == "sample"
+        ):
             raise ValueError(
                 f"one batch cannot hold both masks, which join two samples, and blends of "
                 f"sources={self.sources}; use per='batch'"
             )
-        if self.cut == "classes" and self.dominant:
+        if self.cut in ("classes", "instances") and self.dominant:
             raise ValueError(
-                "cut='classes' pastes half of the partner's classes, however large, so the own "
-                "sample cannot be dominant; drop dominant=True"
+                f"cut={self.cut!r} pastes half of the partner's {self.cut}, however large, so the "
+                "own sample cannot be dominant; drop dominant=True"
             )
 
     @property
     def moves_pixels(self) -> bool:
         return self.crop is not None or self.mirror is not None
+
+    @property
+    def moves_coordinates(self) -> bool:
+        return self.moves_pixels or self.cut == "mosaic"
 
     @property
     def has_views(self) -> bool:
@@ -141,7 +149,7 @@ def checked_option(name: str, value: Any) -> Any:
         case "sources":
             return checks.integer(name, value, 2, MOST_SOURCES)
         case "cut":
-            return checks.choice(name, value, "box", "fourier", "classes", "mosaic")
+            return checks.choice(name, value, "box", "fourier", "classes", "instances", "mosaic")
         case "per":
             return checks.choice(name, value, "batch", "sample")
         case "pairing":
@@ -169,14 +177,25 @@ def as_plain(value: Any) -> Any:
     """An option's value in Python's own types, as a pickle holds it."""
     if isinstance(value, tuple(_TRANSFORMS.values())):
         return dataclasses.asdict(value)  # type: ignore[call-overload]
+    if isinstance(value, Objects):
+        return [dataclasses.asdict(value)]  # Dicts and tuples hold further rules.
     if isinstance(value, dict):
         return {key: as_plain(each) for key, each in value.items()}
     return tuple(map(as_plain, value)) if isinstance(value, tuple) else value
 
 
 def from_plain(name: str, value: Any) -> Any:
-    is_transform = name in _TRANSFORMS and isinstance(value, dict)
-    return checked_option(name, _TRANSFORMS[name](**value) if is_transform else value)
+    if name in _TRANSFORMS and isinstance(value, dict):
+        value = _TRANSFORMS[name](**value)
+    return checked_option(name, _with_objects(value) if name == "fields" else value)
+
+
+def _with_objects(fields: Any) -> Any:
+    if isinstance(fields, list):
+        return Objects(**fields[0])
+    if isinstance(fields, dict):
+        return {key: _with_objects(rule) for key, rule in fields.items()}
+    return tuple(map(_with_objects, fields)) if isinstance(fields, tuple) else fields
 
 
 def for_programs(options: Options, **changes: Any) -> Options:

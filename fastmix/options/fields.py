@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from .. import checks
+from ..transforms import Objects
 
 MOST_CLASSES = 2**24  # Up to here every id is exact in float32, which ids may come as.
 
@@ -28,8 +29,8 @@ def frozen(fields: Any, name: str = "fields") -> Any:
         )
     if isinstance(fields, Integral):
         return checks.integer(name, fields, 1, MOST_CLASSES)
-    if not isinstance(fields, str):
-        raise ValueError(f"{name} must be a rule's name or a number of classes, got {fields!r}")
+    if not isinstance(fields, str | Objects):
+        raise ValueError(f"{name} must be a rule or a number of classes, got {fields!r}")
     return fields
 
 

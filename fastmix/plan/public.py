@@ -52,12 +52,17 @@ class Plan(PlanData):
 
     @eager
     def paste(
-        self, masks: Array, layout: str | None = None, *, other: Array = None, fill: float = 0
+        self,
+        masks: Array,
+        layout: str | None = None,
+        *,
+        other: Array = None,
+        fill: float | None = None,
     ) -> Array:
         """Take `masks`, of any dtype, through the plan's crop, mirror and regions.
 
-        `other` are the second batch's masks, and `fill` is the crop's padding. A plan that blends
-        is refused.
+        `other` are the second batch's masks, and `fill` is the crop's padding: by default the
+        mixer's `ignore_index` for class ids, and else 0. A plan that blends is refused.
         """
         blends = blending_rows(self)
         if blends.any():
@@ -69,7 +74,12 @@ class Plan(PlanData):
 
     @eager
     def pair(
-        self, masks: Array, layout: str | None = None, *, other: Array = None, fill: float = 0
+        self,
+        masks: Array,
+        layout: str | None = None,
+        *,
+        other: Array = None,
+        fill: float | None = None,
     ) -> tuple[Array, Array, Array]:
         """`masks`, the partners' masks and the weight of the first, for a loss of two terms.
 
@@ -99,19 +109,26 @@ class Plan(PlanData):
         weight = spec.kind.adopt(label_weights(self).copy(), spec.device)
         return masks, spec.kind.like(partners, masks), weight
 
-    def _apply(self, targets: str, masks: Array, layout: Any, other: Array, fill: float) -> Any:
+    def _apply(self, targets: str, masks: Array, layout: Any, other: Array, fill: Any) -> Any:
         layout, views = self._layout(layout, describe(masks, "masks")), self.views
         plan: PlanData = self
-        crop = letters = None
+        crop: Any = None
+        letters = ignored = None
         if views is not None:
             # A mask need not have every mirrored axis, such as a video's T or the channels.
             letters = "".join(c for c in views.mirror or "" if c in (layout or "NCHW")) or None
             if lost := set(views.mirror or "").intersection("DHW").difference(letters or ""):
                 raise ValueError(f"the plan mirrors {lost}, which the masks lack; check layout=")
-            crop = views.crop and replace(views.crop, fill=fill)
+            crop = views.crop and replace(views.crop, fill=0 if fill is None else fill)
+            ignored = views.ignore_index if fill is None else None
             plan = self.but(views=replace(views, mirror=letters))
         options = interned(
-            fields=("mask",), targets=targets, layout=layout, crop=crop, mirror=letters
+            fields=("mask",),
+            targets=targets,
+            layout=layout,
+            crop=crop,
+            mirror=letters,
+            ignore_index=ignored,
         )
         return apply_plan(options, _MASKS, [masks], plan, None if other is None else [other])
 

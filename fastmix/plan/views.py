@@ -25,13 +25,17 @@ class Views:
     Attributes:
         table: `(B, columns)` int32, which the properties read.
         source: the sizes of the cut axes before the crop.
-        crop, mirror: the options that it was drawn with.
+        crop, mirror, ignore_index: the options that it was drawn with.
     """
 
     table: np.ndarray
     source: tuple[int, ...]
     crop: Crop | None
     mirror: str | None
+    ignore_index: int | None = None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        self.__init__(*state)  # type: ignore[misc]  # An older pickle has fewer values.
 
     @property
     def start(self) -> np.ndarray:
@@ -57,7 +61,7 @@ class Views:
         return self.table[:, STARTS + len(self.source)]
 
     def rows(self, rows: slice) -> "Views":
-        return Views(self.table[rows], self.source, self.crop, self.mirror)
+        return Views(self.table[rows], self.source, self.crop, self.mirror, self.ignore_index)
 
 
 def letter_bits(letters: str) -> int:

@@ -13,7 +13,7 @@ from ..arrays import Array, Kind, describe
 from ..arrays.gather import as_tensor
 from ..arrays.strides import dense_allocator
 from ..batch.layouts import frame_of, layouts_of
-from ..batch.rules import MaskRule, inputs, view
+from ..batch.rules import MaskRule, inputs, length, view
 from ..batch.schema import Schema
 from ..draw.views import draw as draw_views
 from ..mixup import Mixup
@@ -47,12 +47,16 @@ def crop(mix: Mixup, schema: Schema, leaves: list[Any], result: Kind) -> Cropped
                 f"the input {sizes.tolist()!r:.80}; "
                 "fields of other resolutions need samples of one size, so crop in the dataset"
             )
+    lengths = None
+    if schema.lengths:
+        length.check_crop(mix.crop)
+        lengths = np.min([np.ravel(leaves[leaf]) for leaf in schema.lengths], axis=0)
     frame = frame_of(mix, (len(leaves[first]), *leaves[first][0].shape), True)
     rng = mix.stream.advance()
-    views = draw_views(mix, rng, frame, sizes)
+    views = draw_views(mix, rng, frame, sizes, lengths)
     for leaf, layout in layouts.items():
         is_mask, is_first = schema.fields[leaf].rule is MaskRule, leaf == first
-        options = inputs.options_of(mix, is_mask, is_first, Fraction(1))
+        options = inputs.options_of(mix, specs[leaf], is_mask, is_first, Fraction(1))
         leaves[leaf] = _windows(options, leaves[leaf], layout, is_first, views.start, result)
     padded = {"ignore_index": None} if mix.num_classes is None and mix.fields is None else {}
     return Cropped(for_programs(mix, crop=None, **padded), views, sizes, rng)

@@ -5,10 +5,12 @@ from typing import Any
 from ... import checks
 from ...arrays import is_torchvision
 from ...options.fields import each
+from ...transforms import Objects
 from .base import Batch, Leaf, Rule
 from .dense import InputRule, MaskRule
 from .keep import KeepRule, UnnamedRule
 from .labels import BlendRule, LabelRule
+from .length import LengthRule
 from .maximum import MaxRule
 from .objects import ObjectRule
 
@@ -20,24 +22,27 @@ TABLE: dict[str, type[Rule]] = {
     "labels": LabelRule,  # A number of classes names it too.
     "blend": BlendRule,
     "max": MaxRule,
-    "objects": ObjectRule,
+    "length": LengthRule,
+    "objects": ObjectRule,  # So does an `Objects`.
     "keep": KeepRule,
 }
 UNNAMED = "unnamed"  # What a shorthand gives the fields that it leaves out.
 
 
-def rule_for(name: str | int, value: Any) -> type[Rule]:
+def rule_for(name: Any, value: Any) -> type[Rule]:
     if name == "labels" and is_torchvision(value, "Mask"):
         return MaskRule
     if name == UNNAMED:
         return UnnamedRule
+    if isinstance(name, Objects):
+        return ObjectRule
     return LabelRule if isinstance(name, int) else TABLE[name]
 
 
 def check_names(fields: Any) -> None:
     """Of the option `fields`."""
     for path, name in each(fields):
-        if not isinstance(name, int):
+        if isinstance(name, str):
             keys = "".join(f"[{key!r}]" for key in path)
             checks.choice(f"fields{keys}, if not a number of classes,", name, *TABLE)
     if not any(rule_for(name, None).is_dense for _, name in each(fields)):

@@ -16,8 +16,8 @@ class Leaf(NamedTuple):
     spec: Any  # None unless the rule takes arrays.
     other: Spec | None  # In the second batch, if there is one.
     layout: str | None
-    classes: int | None
-    name: str  # As `Field` has it.
+    given: Any  # This and the next are as `Field` has them.
+    name: str
     noun: str  # What to call it in a message that starts with the name.
 
 
@@ -31,7 +31,8 @@ class Batch:
     inplace: bool
     shapes: list[tuple[int, ...]]  # Of the inputs and masks.
     first: Any = None  # The first input's rule, which is bound before all others.
-    has_labels: bool = False  # Whether any rule for labels has been bound yet.
+    has_labels: bool = False  # Whether any rule for labels has been bound yet; and for a mask.
+    has_mask: bool = False
 
 
 class Rule:
@@ -43,6 +44,9 @@ class Rule:
     needs_axes = False  # Whether it must know the first input's cut axes.
     gives_pair = False  # Whether `targets="pair"` makes it `(a, b, weight)`.
     stays_on_host = True  # Whether a loader leaves it there, where it is checked at once.
+
+    limits_crop = False  # Whether `prepare` gives lengths that a crop must stay within.
+    gives_regions = False  # Whether the mixer's `cut` is drawn from its `regions`.
 
     # Why the field cannot follow a blend, a weight beyond 0..1, or a mosaic.
     not_blended: Exception | None = None
@@ -75,6 +79,10 @@ class Rule:
         """Of what `prepare` has made of two batches."""
 
     def mix(self, plan: PlanData, own: Any, other: Any) -> Any:
+        raise NotImplementedError
+
+    def regions(self, own: Any, other: Any, cell: int, views: Any) -> Any:
+        """What the draw chooses from, in the views of the batch that partners come from."""
         raise NotImplementedError
 
     def on_its_device(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The rules "input" and "mask": arrays with axes, which a backend takes through the plan."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
@@ -18,6 +19,7 @@ from ...plan.data import PlanData, by_sample, distinct_rows, each_row, label_wei
 from ...plan.views import Views
 from . import inputs
 from .base import Batch, Leaf, Rule
+from .stacking import AS_OBJECTS
 
 
 class DenseRule(Rule):
@@ -32,13 +34,17 @@ class DenseRule(Rule):
 
     def __init__(self, batch: Batch, leaf: Leaf) -> None:
         options, spec, is_first = batch.options, leaf.spec, batch.first is None
+        if spec.is_a("BoundingBoxes", "KeyPoints"):
+            raise TypeError(
+                f"{leaf.noun} is a {spec.cls.__name__}, and has no pixels. {AS_OBJECTS}"
+            )
         cuts = batch.needs_axes if is_first else batch.cuts
         self.home, self.name, self._shapes = spec, leaf.name or "an input", batch.shapes
         letters, cut = inputs.axes_of(options, spec.shape, leaf.noun, leaf.layout, is_first, cuts)
         self.sizes = dict(zip(letters, spec.shape, strict=False))
         self.scale = Fraction(1) if is_first else self._scale_to(batch.first, cut)
 
-        own = inputs.options_of(options, isinstance(self, MaskRule), is_first, self.scale)
+        own = inputs.options_of(options, spec, isinstance(self, MaskRule), is_first, self.scale)
         self.field = field = inputs.describe_input(own, leaf, letters, cut, is_first, batch.inplace)
         if is_first and (options.normalize or options.erase):
             self._check_pixels(leaf.noun)
@@ -157,6 +163,13 @@ class MaskRule(DenseRule):
             raise ValueError(
                 f"{leaf.noun} becomes a pair of masks, and so not in place; drop inplace=True"
             )
+        self.gives_regions = batch.cuts and batch.options.cut == "classes" and not batch.has_mask
+        batch.has_mask = True
+        if self.gives_regions and self.field.sample_size > math.prod(self.field.frame.extent):
+            raise ValueError(
+                f"cut='classes' needs one id for each place on the cut axes, but {leaf.noun} has "
+                f"shape {leaf.spec.shape}; check layout=. For a video, name its time axis D"
+            )
         if self._targets not in ("nearest", "pair"):
             self.not_blended = TypeError(
                 f"{self.name} is a Mask, which is not blended as numbers; pass targets='nearest', "
@@ -193,7 +206,7 @@ class MaskRule(DenseRule):
         alone = PlanData(plan.partner, weights, None, plan.extent, plan.cycles, plan.views)
         return super().mix(alone, own, other)
 
-    def partners_on_host(self, own: Array, other: Array, cell: int, views: Views | None) -> Array:
+    def regions(self, own: Array, other: Array, cell: int, views: Views | None) -> Array:
         """The views of the batch that partners come from, `(B, *cut sizes)` on the frame's grid.
 
         The field has one element for each place on the cut axes. A cell has its middle one's.

@@ -85,7 +85,7 @@ def axes_of(
 
 
 def _check_batch(spec: Spec, name: str) -> None:
-    if spec.is_a("BoundingBoxes", "KeyPoints", "MaskedArray") or spec.dtype not in ITEMSIZE:
+    if spec.is_a("MaskedArray") or spec.dtype not in ITEMSIZE:
         what = f"is a {spec.cls.__name__}" if spec.dtype in ITEMSIZE else f"has dtype {spec.dtype}"
         raise TypeError(f"{name} {what}, which is not blended as numbers; pass plain real values")
     least = 5 if spec.is_a("Video") else 4 if spec.is_a("Image") else 3 if spec.is_a("Mask") else 1
@@ -128,13 +128,16 @@ def _not_in_place(name: str, reason: str) -> ValueError:
     return BadValue(cause, "drop inplace=True", option="inplace")
 
 
-def options_of(options: Options, is_mask: bool, is_first: bool, scale: Fraction) -> Options:
+def options_of(
+    options: Options, spec: Spec, is_mask: bool, is_first: bool, scale: Fraction
+) -> Options:
     """The options as one dense field has them: the crop at its resolution, with its own padding."""
     crop = options.crop
     if crop is None:
         return options
     fill = crop.fill if is_first else 0
-    if is_mask and options.ignore_index is not None:
+    are_class_ids = "int" in spec.dtype and (is_mask or (is_ids(spec) and not is_first))
+    if are_class_ids and options.ignore_index is not None:
         fill = options.ignore_index
     size, padding = ([side * scale for side in sides] for sides in (crop.size, crop.padding))
     if any(side.denominator > 1 for side in size + padding):

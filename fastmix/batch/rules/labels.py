@@ -1,5 +1,6 @@
 """The rules "labels" and "blend": class ids and rows become targets, weighted by lam."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ class LabelRule(Rule):
     def __init__(self, batch: Batch, leaf: Leaf) -> None:
         super().__init__(batch, leaf)
         self.field = field = self._describe(batch, leaf)
+        has_classes = isinstance(leaf.given, int) or batch.options.num_classes is not None
+        is_free = leaf.given == "labels" and not has_classes
+        self._may_be_coordinates = is_free and math.prod(field.shape[1:]) > 1
+        self._moves = batch.options.moves_coordinates
         self.is_fused = isinstance(batch.first, InputRule) and not batch.has_labels
         batch.has_labels = True
         if self.is_fused:
@@ -45,13 +50,14 @@ class LabelRule(Rule):
         # Labels with gaps are copied for the kernel, so only a batch of them may go there.
         are_dense_rows = field.rows and is_dense(field.spec) and is_dense(field.other)
         on_gpu = self.is_fused and backend == "cuda" and self._is_untouched
+        on_gpu = on_gpu and not (self._may_be_coordinates and self._moves)
         self._kernel_picks = on_gpu and are_dense_rows and backends.reads(backend, carrier)
 
     @staticmethod
     def _describe(batch: Batch, leaf: Leaf) -> Labels:
         options, first = batch.options, batch.first
-        if leaf.classes is not None:
-            options = for_programs(options, num_classes=leaf.classes, fields=None, layout=None)
+        if isinstance(leaf.given, int):
+            options = for_programs(options, num_classes=leaf.given, fields=None, layout=None)
         size = first.field.shape[0]
         return targets.describe_labels(options, leaf.spec, leaf.other, size, first.moving)
 
@@ -66,6 +72,9 @@ class LabelRule(Rule):
         stays = self._is_untouched or spec.requires_grad
         if index is not None and (stays or spec.device != "cpu" or spec.dtype == "bfloat16"):
             y, index = stacked(spec, Picked(y, index)), None
+        if self._may_be_coordinates and (self._moves or sizes is not None):
+            on_host = spec.kind.to_host(y)
+            targets.check_no_coordinates(on_host if index is None else on_host[index])
         if stays:
             return y
         y = spec.kind.to_host(y)

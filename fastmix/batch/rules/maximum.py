@@ -1,5 +1,6 @@
 """The rule "max": the maximum over the samples that have weight, in the field's own dtype."""
 
+import math
 from typing import Any
 
 from ...arrays import ITEMSIZE, NUMPY, Array, Spec
@@ -31,8 +32,21 @@ class MaxRule(Rule):
                 "does not follow; if it has both H and W, give it the rule 'mask'"
             )
         self.home, self._first = spec, first.spec
+        # A length has a value for each cut axis.
+        self._may_be_length = spec.dtype != "bool" and math.prod(spec.shape[1:]) == len(first.cut)
+        if batch.options.crop is not None:
+            self._check_no_length()
+
+    def _check_no_length(self) -> None:
+        if self._may_be_length:
+            raise ValueError(
+                "it may be a length, which the crop would outdate; if so, give it the rule "
+                "'length'. If not, make it bools, or give it the rule 'blend' or 'keep'"
+            )
 
     def prepare(self, value: Array, index: Any, sizes: Any) -> Array:
+        if sizes is not None:  # `Collate` has cropped the samples already.
+            self._check_no_length()
         return value if index is None else stacked(self.home, Picked(value, index))
 
     def mix(self, plan: PlanData, own: Array, other: Array) -> Array:

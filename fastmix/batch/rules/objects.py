@@ -1,30 +1,19 @@
-"""The rule "objects": each row gets the boxes that show, of all its samples; on the host."""
+"""The rule "objects": each row gets the objects that show, of all its samples; on the host."""
 
-import sys
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from ...arrays import NUMPY, Array, kind_of
+from ...arrays import kind_of
 from ...plan.data import PlanData, partners
-from ...transforms import Crop
-from . import visibility
+from ...plan.views import Views
+from ...transforms import Crop, Objects
+from . import coordinates, instances, object_table, visibility
 from .base import Batch, Leaf, Rule
-
-_LEAST_SHOWN = 0.25  # Of a box's area. With less, it is dropped.
-_OF_THE_IMAGE = ("image_id", "orig_size", "size")  # Arrays that have no row for each box.
-_GEOMETRIC = ("mask", "masks", "segmentation", "polygons", "keypoints", "landmarks")
-
-
-class Table(NamedTuple):
-    """A batch's objects, with all samples' rows end to end."""
-
-    samples: Sequence[Mapping[Any, Any]]
-    counts: np.ndarray  # Of each sample's boxes.
-    columns: dict[Any, np.ndarray]  # "boxes" is float64 xyxy.
-    box_dtype: Any
-    like: Any  # Boxes of the type and format that all have.
+from .object_table import GEOMETRY, OF_THE_IMAGE, Table
 
 
 class ObjectRule(Rule):
@@ -34,12 +23,14 @@ class ObjectRule(Rule):
 
     def __init__(self, batch: Batch, leaf: Leaf) -> None:
         super().__init__(batch, leaf)
-        self._frame = batch.first.field.frame
+        self._frame, self._options = batch.first.field.frame, batch.options
+        self._rule = leaf.given if isinstance(leaf.given, Objects) else Objects()
         if len(self._frame.extent) != 2:
             raise ValueError(
-                f"boxes need an input with the axes H and W, got shape {self.home.shape}"
+                f"objects need an input with the axes H and W, got shape {self.home.shape}"
             )
         _check_padding(batch.options.crop)
+        self.gives_regions = batch.cuts and batch.options.cut == "instances"
 
     @staticmethod
     def stack(values: Sequence[Any]) -> Any:
@@ -53,168 +44,142 @@ class ObjectRule(Rule):
                 f"{samples!r:.80}; collate them with fastmix.torch.Collate, or as a list"
             )
         samples = samples if index is None else [samples[row] for row in index.tolist()]
+        moves = self._options.moves_coordinates or sizes is not None
         sizes = np.broadcast_to(self._frame.source if sizes is None else sizes, (len(samples), 2))
-        return _table(samples, sizes)
+        table = object_table.read(samples, sizes, self._rule, moves)
+        if table.counts.any() and "keypoints" in table.columns:
+            self._check_pairs(table.columns["keypoints"].shape[1])
+        if table.counts.any() and self.gives_regions and "masks" not in table.columns:
+            raise ValueError("cut='instances' pastes the objects' 'masks'; give each sample those")
+        return table
+
+    def _check_pairs(self, points: int) -> None:
+        pairs = self._rule.pairs
+        if pairs is None and set(self._options.mirror or "") & set("HW"):
+            raise ValueError(
+                "a mirror swaps left and right key points; give the field the rule "
+                "fastmix.Objects(pairs=[(1, 2), ...]) with their numbers, or pairs=() if none swap"
+            )
+        if any(max(pair) >= points for pair in pairs or ()):
+            raise ValueError(f"pairs is {pairs}, but the key points are 0 to {points - 1}")
 
     def check_alike(self, own: Table, other: Table) -> None:
-        if set(own.columns) != set(other.columns):
-            raise ValueError(f"other's objects have {[*other.columns]}, not {[*own.columns]}")
+        forms = [{key: rows.shape[1:] for key, rows in t.columns.items()} for t in (own, other)]
+        if own.counts.any() and other.counts.any() and forms[0] != forms[1]:
+            raise ValueError(f"other's objects have the rows {forms[1]}, not {forms[0]}")
+
+    def regions(self, own: Table, other: Table, cell: int, views: Views | None) -> list[list[Any]]:
+        """For each sample that may be pasted, the patches of the instances that its view has."""
+        extent = self._frame.extent
+        found: list[list[Any]] = [[] for _ in other.counts]
+        sample = np.repeat(np.arange(len(other.counts)), other.counts)
+        starts, mirrors = (each.tolist() for each in visibility.seen_by(views, sample))
+        seen = list(map(instances.viewed, other.patches, starts, mirrors, [extent] * len(sample)))
+        is_enough = self._is_enough(instances.areas(seen), instances.areas(other.patches))
+        for number, patch in compress(zip(sample.tolist(), seen, strict=True), is_enough):
+            found[number].append((patch.window, patch.pixels))
+        return found
+
+    def _is_enough(self, shown: np.ndarray, whole: np.ndarray) -> Any:
+        least = self._rule.min_visible * np.minimum(whole, math.prod(self._frame.extent))
+        return (shown > 0) & (shown >= least)
 
     def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
         if plan.views is not None:  # `Collate` may have cropped the images already.
             _check_padding(plan.views.crop)
-        size, partner = len(plan), partners(plan)
-        # A candidate is an object in a row: first each row's own, then each of its partners'.
-        counts = np.column_stack([own.counts, other.counts[partner]]).ravel()
-        firsts = [np.cumsum(table.counts) - table.counts for table in (own, other)]
-        starts = np.column_stack([firsts[0], firsts[1][partner] + own.counts.sum()]).ravel()
-        part = np.repeat(np.arange(len(counts)), counts)
-        picked = np.arange(len(part)) + (starts - (np.cumsum(counts) - counts))[part]
-        row, source = np.divmod(part, partner.shape[1] + 1)
+        extent, tables = self._frame.extent, [t for t in (own, other) if t.counts.any()] or [own]
+        picked, row, source = _candidates(plan, own, other)
+        placed = visibility.place(plan, row, source, extent)
         columns = {
-            key: np.concatenate([column, other.columns[key]])[picked]
-            for key, column in own.columns.items()
+            key: np.concatenate([table.columns[key] for table in tables])[picked]
+            for key in tables[0].columns
         }
 
-        whole = visibility.area(columns["boxes"])
-        extent = self._frame.extent
-        boxes, shown, weight = visibility.in_rows(columns["boxes"], plan, row, source, extent)
-        stays = (weight > 0) & (shown > 0) & (shown >= _LEAST_SHOWN * whole)
+        # Masks tell best what shows, and then boxes.
+        whole = shown = np.ones(len(row))
+        weight = placed.weight
+        if "keypoints" in columns:
+            sizes = np.concatenate([np.repeat(t.sizes, t.counts, axis=0) for t in tables])[picked]
+            whole = visibility.is_labelled(columns["keypoints"]).sum(axis=1)
+            columns["keypoints"], shows, weight = visibility.points_in_rows(
+                columns["keypoints"], sizes, placed, self._rule.pairs
+            )
+            shown = shows.sum(axis=1)
+        if "masks" in columns:
+            every = [patch for table in tables for patch in table.patches]
+            patches = [every[number] for number in picked.tolist()]
+            whole = instances.areas(patches)
+            patches, weight = instances.what_shows(patches, placed)
+            shown = instances.areas(patches)
+            if "boxes" in columns:
+                columns["boxes"] = instances.corners(patches)
+        elif "boxes" in columns:
+            whole = visibility.area(columns["boxes"])
+            columns["boxes"], shown, weight = visibility.boxes_in_rows(columns["boxes"], placed)
+        stays = (weight > 0) & self._is_enough(shown, whole)
 
-        columns["boxes"], columns["weight"] = boxes, weight * columns.get("weight", 1)
+        columns["weight"] = weight * columns.get("weight", 1)
         if "area" in columns:  # As COCO has it.
             area = columns["area"]
             columns["area"] = (area * shown / np.where(stays, whole, 1)).astype(area.dtype)
         columns = {key: column[stays] for key, column in columns.items()}
-        return self._split(own, columns, np.bincount(row[stays], minlength=size).tolist())
+        if "masks" in columns:
+            dtype = columns["masks"].dtype
+            columns["masks"] = instances.as_masks(list(compress(patches, stays)), extent, dtype)
+        counts = np.bincount(row[stays], minlength=len(plan)).tolist()
+        return self._results(own, counts, columns, tables[0])
 
-    def _split(
-        self, own: Table, columns: dict[Any, Any], counts: list[int]
-    ) -> list[dict[Any, Any]]:
-        first, ends = self.home, np.cumsum(counts).tolist()
-        like = own.like
-        columns["boxes"] = _converted(columns["boxes"], "XYXY", _format(like)).astype(own.box_dtype)
-        results = [dict(sample) for sample in own.samples]
-        for key, column in columns.items():
-            are_numbers = column.dtype.kind in "biuf"
-            whole = first.kind.adopt(column, first.device) if are_numbers else column.tolist()
-            for result, end, count in zip(results, ends, counts, strict=True):
-                result[key] = whole[end - count : end]
-        if hasattr(like, "canvas_size") and first.kind is not NUMPY:
-            wrap = sys.modules["torchvision.tv_tensors"].wrap
-            for result in results:
-                result["boxes"] = wrap(result["boxes"], like=like, canvas_size=self._frame.extent)
+    def _results(self, own: Table, counts: list[int], columns: Any, like: Table) -> list[Any]:
+        extent = self._frame.extent
+        for key in {"boxes", "keypoints"} & set(columns):
+            values = coordinates.as_given(
+                key, columns[key], like.examples.get(key), extent, self._rule
+            )
+            columns[key] = values.astype(like.dtypes[key])
+        results = object_table.written(
+            own.samples, counts, columns, like.examples, self.home, extent
+        )
+        for result, size in zip(results, own.sizes.tolist(), strict=True):
+            if tuple(size) != extent and "size" in result:  # As DETR has it.
+                result["size"] = _as_like(extent, result["size"])
         return results
 
 
-def are_objects(value: Any) -> bool:
-    return isinstance(value, tuple | list) and bool(value) and is_object_dict(value[0])
+def _candidates(plan: PlanData, own: Table, other: Table) -> tuple[Any, Any, Any]:
+    """Each row's own objects, and then each of its partners'.
+
+    Returns each one's number in the two tables end to end, its row, and its source there.
+    """
+    partner = partners(plan)
+    counts = np.column_stack([own.counts, other.counts[partner]]).ravel()
+    own_firsts = np.cumsum(own.counts) - own.counts
+    other_firsts = np.cumsum(other.counts) - other.counts + own.counts.sum()
+    firsts = np.column_stack([own_firsts, other_firsts[partner]]).ravel()
+    part = np.repeat(np.arange(len(counts)), counts)  # A part is one source of one row.
+    place_in_part = np.arange(len(part)) - (np.cumsum(counts) - counts)[part]
+    row, source = np.divmod(part, partner.shape[1] + 1)
+    return firsts[part] + place_in_part, row, source
 
 
-def is_object_dict(value: Any) -> bool:
-    return isinstance(value, Mapping) and "boxes" in value
+def _as_like(numbers: tuple[int, ...], like: Any) -> Any:
+    kind = kind_of(like)
+    return list(numbers) if kind is None else kind.xp.asarray(numbers, device=like.device)
+
+
+def has_objects(value: Any) -> bool:
+    """Whether it is a sample's dict of objects, or a list of those that has any."""
+    if isinstance(value, tuple | list):
+        return bool(value) and isinstance(value[0], Mapping) and any(map(has_objects, value))
+    return isinstance(value, Mapping) and any(key in value for key in GEOMETRY)
+
+
+def are_objects(labels: Any) -> bool:
+    """Like `has_objects`. A sample of COCO with no annotations has nothing but its id."""
+    first = labels[0] if isinstance(labels, tuple | list) and labels else labels
+    is_unannotated = isinstance(first, Mapping) and all(key in OF_THE_IMAGE for key in first)
+    return is_unannotated or has_objects(labels)
 
 
 def _check_padding(crop: Crop | None) -> None:
     if crop is not None and crop.padding_mode == "reflect":
         raise ValueError("reflected padding would show objects with no box; pad with a constant")
-
-
-def _table(samples: Sequence[Any], sizes: np.ndarray) -> Table:
-    for number, sample in enumerate(samples):
-        if not isinstance(sample, Mapping) or "boxes" not in sample:
-            raise TypeError(f"sample {number} must be a dict with 'boxes', got {sample!r:.80}")
-    given = [sample["boxes"] for sample in samples]
-    like = next((boxes for boxes in given if hasattr(boxes, "canvas_size")), None)
-    parts: dict[Any, list[np.ndarray]] = {"boxes": []}
-    for number, sample in enumerate(samples):
-        for key, rows in _rows(number, sample, like, sizes[number]).items():
-            parts.setdefault(key, []).append(rows)
-    counts = np.array([len(boxes) for boxes in parts["boxes"]], np.int64)
-    columns = {}
-    for key, arrays in parts.items():
-        filled = [rows for rows in arrays if len(rows)]  # An empty list has no dtype to speak of.
-        if sum(map(len, filled)) != counts.sum():
-            raise ValueError(f"only some samples with boxes have {key!r}; give it to all")
-        columns[key] = np.concatenate(filled or arrays[:1] or [np.zeros((0, 4))])
-    dtype = columns["boxes"].dtype
-    form = _format(like)
-    boxes = columns["boxes"] = _converted(columns["boxes"].astype(np.float64), form, "XYXY")
-    _check_boxes(boxes, counts, sizes)
-    return Table(samples, counts, columns, dtype, like)
-
-
-def _rows(number: int, sample: Mapping[Any, Any], like: Any, size: Any) -> dict[Any, np.ndarray]:
-    """The sample's entries that have a row for each box."""
-    boxes = sample["boxes"]
-    canvas = getattr(boxes, "canvas_size", None)
-    is_alike = _format(boxes) == _format(like) or not len(boxes)
-    if not is_alike or (canvas and list(canvas) != size.tolist()):
-        raise ValueError(
-            f"sample {number} has {_format(boxes)} boxes on a canvas of {canvas}, but they must be "
-            f"{_format(like)}, as the others are, on its image of {tuple(size.tolist())}"
-        )
-    found = {"boxes": _on_host(boxes)}
-    if not found["boxes"].size:
-        found["boxes"] = found["boxes"].reshape(0, 4).astype(np.float32)
-    if found["boxes"].shape[1:] != (4,):
-        raise ValueError(
-            f"sample {number}'s boxes must have shape (n, 4), got {found['boxes'].shape}"
-        )
-    for key, value in sample.items():
-        is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
-        if key == "labels" and not is_sequence:
-            raise ValueError(f"sample {number}'s labels must have one for each box, got {value!r}")
-        if key == "boxes" or key in _OF_THE_IMAGE or not is_sequence:
-            continue
-        is_typed = type(value).__name__ in ("Mask", "KeyPoints", "BoundingBoxes")
-        if key in _GEOMETRIC or is_typed or getattr(value, "ndim", 0) > 2:
-            raise ValueError(
-                f"{key!r} would have to move with the boxes, which instance masks and key points "
-                "do not; leave it out"
-            )
-        found[key] = _on_host(value)
-        if len(value) != len(found["boxes"]):
-            raise ValueError(
-                f"sample {number} has {len(found['boxes'])} boxes, but {len(value)} of {key!r}; "
-                "give a row for each box, or make it a field of its own"
-            )
-    return found
-
-
-def _on_host(value: Array) -> np.ndarray:
-    array = (kind_of(value) or NUMPY).to_host(value)
-    return array if kind_of(value) or array.size else array.astype(np.int64)  # As of labels.
-
-
-def _check_boxes(boxes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
-    limits = np.repeat(sizes[:, ::-1], counts, axis=0)
-    swapped: Any = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
-    # Boxes that were resized may be off by a rounding.
-    inside = ((boxes[:, :2] >= -1e-3) & (boxes[:, 2:] <= limits * (1 + 1e-6))).all(axis=1)
-    bad = swapped | ~inside
-    if bad.any():
-        row = int(bad.argmax())
-        sample = int(np.searchsorted(np.cumsum(counts), row, side="right"))
-        width, height = limits[row].tolist()
-        fault = "has its corners swapped" if swapped[row] else f"leaves its {width}x{height} image"
-        raise ValueError(
-            f"sample {sample}'s box {boxes[row].tolist()} {fault}; give (left, top, right, bottom) "
-            "in pixels, clamped to the image"
-        )
-
-
-def _format(boxes: Any) -> str:
-    name = str(boxes.format.name) if hasattr(boxes, "canvas_size") else "XYXY"
-    if name not in ("XYXY", "XYWH", "CXCYWH"):
-        raise ValueError(f"rotated boxes ({name}) cannot be cut; convert them to XYXY")
-    return name
-
-
-def _converted(boxes: np.ndarray, old: str, new: str) -> np.ndarray:
-    if old == new:
-        return boxes
-    import torch
-    from torchvision.ops import box_convert
-
-    return box_convert(torch.from_numpy(boxes), old.lower(), new.lower()).numpy()

@@ -8,6 +8,11 @@ import numpy as np
 from ...arrays import NUMPY, Array, describe, is_dali_batch, kind_of
 from ...checks import BadValue
 
+AS_OBJECTS = (
+    "For boxes or points, give each sample a dict with its 'boxes' (n, 4) or 'keypoints' "
+    "(n, K, 2), and that field the rule 'objects' in fields="
+)
+
 
 def as_array(labels: Any) -> Array:
     """A batch's list, or a frame's column."""
@@ -55,6 +60,5 @@ def _ragged(labels: Any, shapes: list[Any]) -> ValueError:
 def check_type(cls: type) -> None:
     if cls.__name__ in ("BoundingBoxes", "KeyPoints", "MaskedArray"):
         raise TypeError(
-            f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows, or for each "
-            "sample a dict with its 'boxes'"
+            f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows. {AS_OBJECTS}"
         )

@@ -9,7 +9,7 @@ from ...arrays import FLOATS, ITEMSIZE, Spec
 from ...backends.descriptions import Labels, bad_id, bad_row
 from ...checks import BadValue
 from ...options import Options
-from .stacking import check_type
+from .stacking import AS_OBJECTS, check_type
 
 _INT64 = np.dtype(np.int64)
 
@@ -140,3 +140,13 @@ def checked_labels(field: Labels, labels: np.ndarray) -> np.ndarray:
     if field.rows:
         return np.ascontiguousarray(labels, np.float32).reshape(field.shape)
     return np.ascontiguousarray(labels, labels.dtype.name)
+
+
+def check_no_coordinates(labels: np.ndarray) -> None:
+    """Of labels with several values each and no number of classes, while pixels move."""
+    if not ((labels == 0) | (labels == 1)).all():
+        raise ValueError(
+            f"labels of shape {labels.shape} may be coordinates, which would not move with the "
+            f"pixels. {AS_OBJECTS}. If they hold for the whole sample, pass num_classes=, or give "
+            "them the rule 'blend' in fields="
+        )

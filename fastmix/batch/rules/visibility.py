@@ -1,4 +1,4 @@
-"""What shows of objects' boxes under a plan. Boxes are float64 xyxy, and have a row each."""
+"""What shows of boxes and key points under a plan. They are as `Table` has them."""
 
 from math import ceil
 from typing import Any, NamedTuple
@@ -7,59 +7,109 @@ import numpy as np
 
 from ...plan import data as plans
 from ...plan.data import PlanData
+from ...plan.views import Views
 
 
-class Seen(NamedTuple):
-    boxes: np.ndarray  # Around what shows.
-    area: np.ndarray  # Of what shows.
+class Placed(NamedTuple):
+    """Where each candidate's sample lies in its row. Pairs of numbers are for H and W."""
+
+    row: np.ndarray
+    source: np.ndarray  # 0 for the row's own sample.
+    start: np.ndarray  # Of its crop.
+    is_mirrored: np.ndarray
+    shift: np.ndarray
     weight: np.ndarray
+    is_boxed: np.ndarray  # Whether the first partner is pasted in `box`.
+    box: np.ndarray
+    mask: np.ndarray | None  # The plan's.
+    extent: tuple[int, ...]
+
+
+def place(plan: PlanData, row: np.ndarray, source: np.ndarray, extent: Any) -> Placed:
+    sample = np.where(source == 0, row, plans.partners(plan)[row, source - 1])
+    start, is_mirrored = seen_by(plan.views, sample)
+    shift = np.zeros_like(start) if plan.shift is None else plan.shift[row, source]
+    is_boxed, box = np.zeros(len(row), bool), np.zeros((len(row), 2, 2), np.int32)
+    weight = plans.source_weights(plans.label_weights(plan))[row, source]
+    weight[plans.source_weights(plan.lam)[row, source] == 0] = 0
+    if plan.mask is not None:
+        weight[:] = 1
+    elif plan.box is not None:
+        pastes = plans.has_box(plan.box)[row]
+        weight[pastes] = 1
+        if plan.shift is None:
+            is_boxed, box = pastes, plans.boxes(plan.box)[row, 0]
+            weight[pastes & (source > 1)] = 0
+    return Placed(row, source, start, is_mirrored, shift, weight, is_boxed, box, plan.mask, extent)
+
+
+def seen_by(views: Views | None, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For these samples, where the crop starts, and whether each axis is mirrored."""
+    start, is_mirrored = np.zeros((len(sample), 2), np.int32), np.zeros((len(sample), 2), bool)
+    if views is not None and views.crop is not None:
+        start = views.start[sample]
+    if views is not None and views.mirror:
+        is_mirrored = np.column_stack([views.mirrored("H"), views.mirrored("W")])[sample]
+    return start, is_mirrored
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
 
 
-def in_rows(
-    boxes: np.ndarray, plan: PlanData, row: np.ndarray, source: np.ndarray, extent: Any
-) -> Seen:
-    """Each box is on the sample that is source number `source` of `row`, where 0 is its own."""
-    sample = np.where(source == 0, row, plans.partners(plan)[row, source - 1])
-    limits = np.tile(extent[::-1], 2)
-    boxes = np.clip(_viewed(boxes, plan.views, sample, extent), 0, limits)
-    if plan.mask is not None:
-        return _under_mask(boxes, plan.mask, row, source)
-    weight = plans.source_weights(plans.label_weights(plan))[row, source]
-    weight[plans.source_weights(plan.lam)[row, source] == 0] = 0
-    if plan.box is None:
-        return Seen(boxes, area(boxes), weight)
-
-    pastes = plans.has_box(plan.box)[row]
-    if plan.shift is not None:
-        pasted = np.clip(boxes + np.tile(plan.shift[row, source, ::-1], 2), 0, limits)
-        shown = area(pasted)
-    else:  # Only the first partner has a box.
-        rectangle = plans.boxes(plan.box)[row, 0, ::-1].transpose(0, 2, 1).reshape(-1, 4)
-        pasted, shown = _pasted(boxes, rectangle, source > 0)
-        shown[source > 1] = 0
-    return Seen(
-        np.where(pastes[:, None], pasted, boxes),
-        np.where(pastes, shown, area(boxes)),
-        np.where(pastes, np.float32(1), weight),
-    )
+def boxes_in_rows(boxes: np.ndarray, placed: Placed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Boxes around what shows, its area and its weight. An object is taken to fill its box."""
+    size = np.array(placed.extent[::-1])
+    corners = boxes.reshape(-1, 2, 2) - placed.start[:, None, ::-1]
+    corners = np.where(placed.is_mirrored[:, None, ::-1], size - corners[:, ::-1], corners)
+    corners = np.minimum(np.maximum(corners, 0), size) + placed.shift[:, None, ::-1]
+    boxes = np.minimum(np.maximum(corners, 0), size).reshape(-1, 4)
+    if placed.mask is not None:
+        return _under_mask(boxes, placed.mask, placed.row, placed.source)
+    if not placed.is_boxed.any():
+        return boxes, area(boxes), placed.weight
+    rectangle = placed.box[:, ::-1].transpose(0, 2, 1).reshape(-1, 4)
+    pasted, shown = _pasted(boxes, rectangle, placed.source > 0)
+    shown = np.where(placed.is_boxed, shown, area(boxes))
+    return np.where(placed.is_boxed[:, None], pasted, boxes), shown, placed.weight
 
 
-def _viewed(boxes: np.ndarray, views: Any, sample: np.ndarray, extent: Any) -> np.ndarray:
-    """Moved with each sample's crop, and then mirrored."""
-    if views is None:
-        return boxes
-    if views.crop is not None:
-        boxes = boxes - np.tile(views.start[sample][:, ::-1], 2)
-    for column, (letter, size) in enumerate(zip("WH", extent[::-1], strict=True)):
-        mirrored = views.mirrored(letter)[sample, None]
-        boxes[:, column::2] = np.where(
-            mirrored, size - boxes[:, column::2][:, ::-1], boxes[:, column::2]
-        )
-    return boxes
+def points_in_rows(
+    points: np.ndarray, sizes: np.ndarray, placed: Placed, pairs: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points, which of them show, and their mean weight. `sizes` are those of their images."""
+    size, points = np.array(placed.extent[::-1]), points.copy()
+    is_reflected = placed.is_mirrored[:, 0] != placed.is_mirrored[:, 1]  # Both together turn it.
+    swapped = np.arange(points.shape[1])
+    for pair in pairs if pairs and points.size else ():
+        swapped[list(pair)] = pair[::-1]
+    points[is_reflected] = points[is_reflected][:, swapped]
+    shows = is_labelled(points) & _is_inside(points[..., :2], sizes[:, None, ::-1])
+    xy = points[..., :2] - placed.start[:, None, ::-1]
+    xy = np.where(placed.is_mirrored[:, None, ::-1], size - 1 - xy, xy)
+    shows &= _is_inside(xy, size)
+    points[..., :2] = xy = xy + placed.shift[:, None, ::-1]
+    shows &= _is_inside(xy, size)
+
+    pixel = np.where(shows[..., None], np.floor(xy + 0.5), 0).astype(np.int64)
+    x, y, source, weight = pixel[..., 0], pixel[..., 1], placed.source[:, None], placed.weight
+    if placed.mask is not None:
+        at_points = np.abs(source - placed.mask[placed.row[:, None], y, x]) * shows
+        shows = at_points > 0
+        weight = (at_points.sum(axis=1) / np.maximum(shows.sum(axis=1), 1)).astype(np.float32)
+    (top, bottom), (left, right) = placed.box.transpose(1, 2, 0)[..., None]
+    is_in_box = (top <= y) & (y < bottom) & (left <= x) & (x < right)
+    shows &= ~placed.is_boxed[:, None] | (is_in_box == (source > 0))
+    points[..., 2:] *= shows[..., None]
+    return points, shows, weight
+
+
+def is_labelled(points: np.ndarray) -> Any:
+    return (points[..., 2:] > 0).all(axis=-1)
+
+
+def _is_inside(xy: np.ndarray, size: np.ndarray) -> Any:
+    return ((xy >= -0.5) & (xy < size - 0.5)).all(axis=-1)
 
 
 def _pasted(boxes: np.ndarray, rectangle: np.ndarray, is_partner: np.ndarray) -> tuple[Any, Any]:
@@ -81,9 +131,9 @@ def _pasted(boxes: np.ndarray, rectangle: np.ndarray, is_partner: np.ndarray) ->
     return np.where(is_partner[:, None], overlap, rest), shown
 
 
-def _under_mask(boxes: np.ndarray, mask: np.ndarray, row: np.ndarray, source: np.ndarray) -> Seen:
+def _under_mask(boxes: np.ndarray, mask: np.ndarray, row: np.ndarray, source: np.ndarray) -> Any:
     """An object shows where its sample has any weight, and weighs the mean of that."""
-    seen = Seen(boxes.copy(), np.zeros(len(boxes)), np.ones(len(boxes), np.float32))
+    around, shown, weight = boxes.copy(), np.zeros(len(boxes)), np.ones(len(boxes), np.float32)
     for n, (left, top, right, bottom) in enumerate(boxes.tolist()):
         own = mask[row[n], int(top) : ceil(bottom), int(left) : ceil(right)]
         shows = own != source[n]  # The own sample is hidden by a 0, and the partner by a 1.
@@ -93,8 +143,8 @@ def _under_mask(boxes: np.ndarray, mask: np.ndarray, row: np.ndarray, source: np
         # Where the pixels start and end, within the box.
         ys = np.clip(np.arange(int(top), ceil(bottom) + 1), top, bottom)
         xs = np.clip(np.arange(int(left), ceil(right) + 1), left, right)
-        seen.boxes[n] = xs[columns[0]], ys[lines[0]], xs[columns[-1] + 1], ys[lines[-1] + 1]
-        seen.area[n] = np.einsum("y,yx,x", np.diff(ys), shows, np.diff(xs))
+        around[n] = xs[columns[0]], ys[lines[0]], xs[columns[-1] + 1], ys[lines[-1] + 1]
+        shown[n] = np.einsum("y,yx,x", np.diff(ys), shows, np.diff(xs))
         if own.dtype != bool:
-            seen.weight[n] = abs(source[n] - own[shows].mean(dtype=np.float64))
-    return seen
+            weight[n] = abs(source[n] - own[shows].mean(dtype=np.float64))
+    return around, shown, weight
