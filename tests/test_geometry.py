@@ -66,7 +66,8 @@ def test_each_mask_is_what_shows_each_box_is_tight_and_each_point_is_on_its_pixe
         mix = Mixup(
             alpha=pick(0, 8), cutmix_alpha=1, cut=cut, per=pick("batch", "sample"), crop=crop,
             mirror=pick(None, "W", "HW"), prob=pick(1, 0.7), seed=data.draw(st.integers(0, 999)),
-            fields=("input", Objects(min_visible=0, pairs=PAIRS)), backend="reference",
+            fields=("input", Objects(min_visible=0, pairs=PAIRS)),
+            backend=pick("reference", "auto"),
         )  # fmt: skip
         rng = np.random.default_rng(mix.seed)
         extra = 4 * (crop is not None and interface in ("Collate", "deferred"))
@@ -152,6 +153,12 @@ def test_pairs_swap_in_a_reflection_and_not_in_a_turn(mirror, swaps):
     cases = plan.views.mirrored("W") + 2 * plan.views.mirrored("H")
     assert len(set(cases)) == len(swaps) and "boxes" not in targets[0]
     assert [got["keypoints"][0, 0, 2] - 1 for got in targets] == [swaps[case] for case in cases]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float32])
+def test_masks_keep_their_values_whatever_their_memory(dtype):
+    masks = torch.randint(3, (2, 64, 64)).to(dtype).transpose(1, 2)
+    assert_same(mirrored({"masks": masks})["masks"], masks.flip(2))
 
 
 def test_a_crop_inside_an_object_has_it():

@@ -16,11 +16,13 @@ from enum import Enum, auto
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from ..arrays import ITEMSIZE, WRAPPED, Array, Spec
 from ..arrays.strides import dense_strides
 from ..arrays.unstacked import stacked
 from ..plan.data import PlanData, is_plain_pair
-from . import availability, reference
+from . import availability, pieces, reference
 from .descriptions import Input, Labels
 
 Mix = Callable[[PlanData, Array, Array, Array, Array], tuple[Array, Any]]
@@ -69,6 +71,16 @@ def warm_up(wanted: str) -> None:
     """Load the CPU backend now, so that forked workers inherit it and do not each load it."""
     if wanted in ("auto", "numba") and not availability.why_not("numba"):
         _module("numba").warm_up()
+
+
+def show_pieces(wanted: str, masks: list[Any], placed: Any, region: Any, out: Any) -> Any:
+    """`pieces.show`, compiled if that can serve. It always runs on the host."""
+    are_bytes = all(each is None or each.itemsize == 1 for each in (*masks, region, out))
+    if wanted == "reference" or not are_bytes or availability.why_not("numba"):
+        return pieces.show(masks, placed, region, out)
+    if region is not None and region.strides[-1] != 1:
+        region = np.ascontiguousarray(region)
+    return _module("numba.pieces").show(masks, placed, region, out)
 
 
 def label_route(name: str, first: Spec, labels: Labels) -> LabelRoute:

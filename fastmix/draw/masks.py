@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -77,11 +76,8 @@ def classes(rng: np.random.Generator, ids: np.ndarray, ignored: int | None) -> n
     return np.repeat(stays[rows, numbers], np.diff(starts, append=len(flat))).reshape(ids.shape)
 
 
-def instances(rng: np.random.Generator, rows: list[Any], grid: tuple[int, ...], cell: int) -> Any:
-    """All but a random half, rounded up, of each row's instances: a window each, and its pixels."""
-    masks = np.ones((len(rows), *(side * cell for side in grid)), bool)
-    for mask, patches in zip(masks, rows, strict=True):
-        for chosen in rng.permutation(len(patches))[: (len(patches) + 1) // 2].tolist():
-            window, pixels = patches[chosen]
-            mask[window] &= pixels == 0
-    return masks[:, cell // 2 :: cell, cell // 2 :: cell]
+def half_of_each(rng: np.random.Generator, samples: np.ndarray) -> np.ndarray:
+    """A random half, rounded up, of each sample's instances. `samples` has theirs, in order."""
+    shuffled = np.lexsort((rng.random(len(samples)), samples))
+    turn = np.arange(len(samples)) - np.searchsorted(samples, samples)
+    return shuffled[2 * turn < np.bincount(samples)[samples]]

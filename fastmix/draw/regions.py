@@ -54,8 +54,10 @@ def draw(
         mask = masks.classes(rng, ids, options.ignore_index)[partner]
         cut = Region(mean_of(mask), mask=mask)
     elif options.cut == "instances":
-        instances, partner, cell = choices()
-        mask = masks.instances(rng, [instances[j] for j in partner.tolist()], extent, cell)
+        (samples, covered), partner, cell = choices()
+        chosen = masks.half_of_each(rng, samples)
+        rows = np.argsort(partner)[samples[chosen]]
+        mask = covered(chosen, rows)[:, cell // 2 :: cell, cell // 2 :: cell] == 0
         cut = Region(mean_of(mask), mask=mask)
     elif options.cut == "fourier":
         lam = np.atleast_1d(_weights(options, rng, rates.cutmix_alpha, count, 2))

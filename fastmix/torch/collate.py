@@ -93,8 +93,9 @@ class Collate:
         """Check the batch and draw its plan, here on the host."""
         mix, rates = self._mix, self._mix.stream.rates.read()
         options, views, sizes, rng = cropped or (mix.program_options, None, None, None)
-        # Only ClassMix's draw does any work on the batch. The reference compiles nothing.
-        for_checks = for_programs(options, backend="auto" if mix.cut == "classes" else "reference")
+        # Only these draws do any work on the batch. The reference compiles nothing.
+        backend = "auto" if mix.cut in ("classes", "instances") else "reference"
+        for_checks = for_programs(options, backend=backend)
         program, arrays = check_batch(for_checks, schema, leaves, rates, sizes=sizes)
         plan = program.draw(mix, rates, rng or mix.stream.advance(), arrays, views)
         return Drawn(options, schema, rates, sizes, plan)

@@ -1,108 +1,63 @@
-"""Instance masks. Most of one is empty, so only the patch around its object is worked on."""
+"""Place instance masks in the rows of a plan."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from ... import backends
+from ...backends.pieces import PIECE
+from .object_table import Table
 from .visibility import Placed
 
 
-class Patch(NamedTuple):
-    top: int
-    left: int
-    pixels: np.ndarray
+class Instances:
+    """The masks of some tables, numbered end to end.
 
-    @property
-    def window(self) -> tuple[slice, slice]:
-        height, width = self.pixels.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+    Attributes:
+        whole: each one's tight box and area, as `pieces.SHOWN` has them.
+    """
 
-    def within(self, top: int, bottom: int, left: int, right: int) -> "Patch":
-        rows = slice(max(top - self.top, 0), max(bottom - self.top, 0))
-        columns = slice(max(left - self.left, 0), max(right - self.left, 0))
-        return Patch(self.top + rows.start, self.left + columns.start, self.pixels[rows, columns])
+    def __init__(self, tables: Sequence[Table], backend: str) -> None:
+        masks = [each for table in tables for each in table.masks]
+        self._masks, self._backend = list(map(np.ascontiguousarray, masks)), backend
+        counts = [len(each) for each in masks]
+        self._pieces = pieces = np.zeros(sum(counts), PIECE)
+        pieces["sample"] = np.repeat(np.arange(len(masks)), counts)
+        pieces["instance"] = np.arange(len(pieces)) - (np.cumsum(counts) - counts)[pieces["sample"]]
+        sizes = np.reshape([each.shape[1:] for each in masks], (-1, 2))
+        pieces["bottom"], pieces["right"] = sizes[pieces["sample"]].T
+        pieces["y_sign"] = pieces["x_sign"] = 1
+        ends = np.cumsum([table.counts.sum() for table in tables])
+        for table, own in zip(tables, np.split(pieces, ends[:-1]), strict=True):
+            if not table.measured:  # It reads all of each mask, so a draw and a mix share it.
+                table.measured.append(self.show(own))
+        self.whole = np.concatenate([table.measured[0] for table in tables])
 
-    def moved(self, down: int, right: int) -> "Patch":
-        return Patch(self.top + down, self.left + right, self.pixels)
+    def placed(self, numbers: np.ndarray, placed: Placed) -> np.ndarray:
+        """The pieces that these masks are in their rows."""
+        pieces, size = self._pieces[numbers], np.array(placed.extent)[:, None]
+        start, shift = placed.start[..., None], placed.shift[..., None]
+        is_mirrored = placed.is_mirrored[..., None]
+        # For H and W, the range that each has: cropped, mirrored, and then shifted.
+        ranges = np.clip(self.whole["box"][numbers].reshape(-1, 2, 2) - start, 0, size)
+        ranges = np.clip(np.where(is_mirrored, size - ranges[..., ::-1], ranges) + shift, 0, size)
+        is_pasted = placed.is_boxed & (placed.source > 0)
+        in_box = np.clip(ranges, placed.box[..., :1], placed.box[..., 1:])
+        ranges = np.where(is_pasted[:, None, None], in_box, ranges)
+        pieces["hole"] = placed.box.reshape(-1, 4) * (placed.is_boxed & ~is_pasted)[:, None]
+        pieces["top"], pieces["bottom"], pieces["left"], pieces["right"] = ranges.reshape(-1, 4).T
+        origin = start + np.where(is_mirrored, size - 1 + shift, -shift)
+        pieces["y0"], pieces["x0"] = origin[..., 0].T
+        pieces["y_sign"], pieces["x_sign"] = np.where(placed.is_mirrored, -1, 1).T
+        pieces["row"], pieces["source"] = placed.row, placed.source
+        return pieces
 
-    def tight(self) -> "Patch":
-        return _around(self, self.pixels.any(axis=1))
+    def show(self, pieces: np.ndarray, region: Any = None, out: Any = None) -> np.ndarray:
+        return backends.show_pieces(self._backend, self._masks, pieces, region, out)
 
-
-def patches_of(masks: np.ndarray) -> list[Patch]:
-    is_set = masks.view(bool) if masks.itemsize == 1 else masks != 0  # `any` is quickest on bools.
-    return [
-        _around(Patch(0, 0, m), rows) for m, rows in zip(masks, is_set.any(axis=2), strict=True)
-    ]
-
-
-def _around(patch: Patch, has_pixels: Any) -> Patch:
-    """The least patch with all its pixels, given the rows that have any."""
-    (rows,) = has_pixels.nonzero()
-    if not len(rows):
-        return Patch(0, 0, patch.pixels[:0, :0])
-    top, bottom = rows.item(0), rows.item(-1) + 1
-    (columns,) = patch.pixels[top:bottom].max(axis=0).nonzero()
-    left, right = columns.item(0), columns.item(-1) + 1
-    return Patch(patch.top + top, patch.left + left, patch.pixels[top:bottom, left:right])
-
-
-def viewed(patch: Patch, start: list[int], is_mirrored: list[bool], extent: Any) -> Patch:
-    """Cropped, and then mirrored."""
-    height, width = extent
-    top, left, pixels = patch.moved(-start[0], -start[1]).within(0, height, 0, width)
-    if is_mirrored[0]:
-        top, pixels = height - top - pixels.shape[0], pixels[::-1]
-    if is_mirrored[1]:
-        left, pixels = width - left - pixels.shape[1], pixels[:, ::-1]
-    return Patch(top, left, pixels)
-
-
-def what_shows(patches: list[Patch], placed: Placed) -> tuple[list[Patch], np.ndarray]:
-    """Each candidate's tight patch in its row, and its weight."""
-    (height, width), mask = placed.extent, placed.mask
-    found, weights = [], placed.weight.copy()
-    for n, whole in enumerate(patches):
-        source, (down, right) = placed.source.item(n), placed.shift[n].tolist()
-        patch = viewed(
-            whole, placed.start[n].tolist(), placed.is_mirrored[n].tolist(), placed.extent
-        )
-        if down or right:
-            patch = patch.moved(down, right).within(0, height, 0, width)
-        if mask is not None and patch.pixels.size:
-            own = mask[placed.row.item(n)][patch.window]
-            patch = patch._replace(pixels=patch.pixels * (own != source))
-            if own.dtype != bool and patch.pixels.any():
-                weights[n] = abs(source - own[patch.pixels != 0].mean(dtype=np.float64))
-        elif placed.is_boxed[n]:
-            patch = _beside_box(patch, placed.box[n].ravel().tolist(), source)
-        is_whole = (
-            mask is None and not placed.is_boxed[n] and patch.pixels.size == whole.pixels.size
-        )
-        found.append(patch if is_whole else patch.tight())
-    return found, weights
-
-
-def _beside_box(patch: Patch, box: list[int], source: int) -> Patch:
-    """The partner shows inside the box, and the own sample outside."""
-    if source:
-        return patch.within(*box)
-    rest = patch._replace(pixels=patch.pixels.copy())
-    rest.within(*box).pixels[...] = 0
-    return rest
-
-
-def corners(patches: list[Patch]) -> np.ndarray:
-    found = [(x, y, x + pixels.shape[1], y + pixels.shape[0]) for y, x, pixels in patches]
-    return np.array(found, np.float64).reshape(-1, 4)
-
-
-def areas(patches: list[Patch]) -> np.ndarray:
-    return np.array([np.count_nonzero(patch.pixels) for patch in patches], np.float64)
-
-
-def as_masks(patches: list[Patch], extent: Any, dtype: Any) -> np.ndarray:
-    masks = np.zeros((len(patches), *extent), dtype)
-    for mask, patch in zip(masks, patches, strict=True):
-        mask[patch.window] = patch.pixels
-    return masks
+    def drawn(self, pieces: Any, slots: Any, region: Any, shape: Any, dtype: Any) -> np.ndarray:
+        """New masks of this shape, with each piece in its slot."""
+        out, pieces["slot"] = np.zeros(shape, dtype), slots
+        self.show(pieces, region, out)
+        return out

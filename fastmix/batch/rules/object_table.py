@@ -9,7 +9,6 @@ import numpy as np
 from ...arrays import NUMPY, Spec, is_torchvision, kind_of
 from ...transforms import Objects
 from . import coordinates
-from .instances import Patch, patches_of
 
 GEOMETRY = ("boxes", "masks", "keypoints")
 OF_THE_IMAGE = ("image_id", "orig_size", "size")  # Arrays that have no row for each object.
@@ -27,7 +26,8 @@ class Table(NamedTuple):
     sizes: np.ndarray  # Each image's height and width.
     counts: np.ndarray  # Of each sample's objects.
     columns: dict[Any, np.ndarray]
-    patches: list[Patch]  # Of the masks, if there are any.
+    masks: list[np.ndarray]  # Of each sample that has any.
+    measured: list[np.ndarray]  # Empty until `Instances` has measured those.
     examples: dict[Any, Any]  # A sample's value of each geometric column, for its type.
     dtypes: dict[Any, Any]  # That the columns came in.
 
@@ -36,7 +36,7 @@ def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) 
     """`moves` says whether pixels do."""
     parts: dict[Any, list[np.ndarray]] = {}
     examples: dict[Any, Any] = {}
-    counts, patches = np.zeros(len(samples), np.int64), []
+    counts, masks = np.zeros(len(samples), np.int64), []
     for number, (sample, size) in enumerate(zip(samples, sizes.tolist(), strict=True)):
         if not isinstance(sample, Mapping):
             raise TypeError(f"sample {number} must be a dict of objects, got {sample!r:.80}")
@@ -46,7 +46,7 @@ def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) 
             if key in rows and count:
                 _check_geometry(number, key, sample[key], rows[key], size, examples)
         if "masks" in rows and count:
-            patches += patches_of(rows["masks"])
+            masks.append(rows["masks"])
             rows["masks"] = np.empty(count, rows["masks"].dtype)
         for key, values in rows.items():
             parts.setdefault(key, []).append(values)
@@ -63,7 +63,7 @@ def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) 
         examples = {key: s[key] for s in samples for key in GEOMETRY if key in s}
         columns = _without_objects(columns, rule)
     dtypes = {key: column.dtype for key, column in columns.items()}
-    table = Table(samples, sizes, counts, columns, patches, examples, dtypes)
+    table = Table(samples, sizes, counts, columns, masks, [], examples, dtypes)
     return table._replace(columns=columns | coordinates.in_pixels(table, rule))
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from ...arrays import kind_of
 from ...plan.data import PlanData, partners
 from ...plan.views import Views
 from ...transforms import Crop, Objects
-from . import coordinates, instances, object_table, visibility
+from . import coordinates, object_table, visibility
 from .base import Batch, Leaf, Rule
+from .instances import Instances
 from .object_table import GEOMETRY, OF_THE_IMAGE, Table
 
 
@@ -68,17 +68,22 @@ class ObjectRule(Rule):
         if own.counts.any() and other.counts.any() and forms[0] != forms[1]:
             raise ValueError(f"other's objects have the rows {forms[1]}, not {forms[0]}")
 
-    def regions(self, own: Table, other: Table, cell: int, views: Views | None) -> list[list[Any]]:
-        """For each sample that may be pasted, the patches of the instances that its view has."""
-        extent = self._frame.extent
-        found: list[list[Any]] = [[] for _ in other.counts]
-        sample = np.repeat(np.arange(len(other.counts)), other.counts)
-        starts, mirrors = (each.tolist() for each in visibility.seen_by(views, sample))
-        seen = list(map(instances.viewed, other.patches, starts, mirrors, [extent] * len(sample)))
-        is_enough = self._is_enough(instances.areas(seen), instances.areas(other.patches))
-        for number, patch in compress(zip(sample.tolist(), seen, strict=True), is_enough):
-            found[number].append((patch.window, patch.pixels))
-        return found
+    def regions(self, own: Table, other: Table, cell: int, views: Views | None) -> Any:
+        """The sample of each instance that may be pasted; and a function that draws some."""
+        size, extent = len(other.counts), self._frame.extent
+        sample = np.repeat(np.arange(size), other.counts)
+        masks = Instances([other], self._options.backend)
+        alone = PlanData(np.arange(size), np.ones(size, np.float32), views=views)
+        placed = visibility.place(alone, sample, np.zeros_like(sample), extent)
+        pieces = masks.placed(np.arange(len(sample)), placed)
+        seen = masks.show(pieces) if views is not None and views.crop else masks.whole
+        shows = self._is_enough(seen["area"], masks.whole["area"])
+
+        def covered(chosen: np.ndarray, rows: np.ndarray) -> Any:
+            dtype = other.columns["masks"].dtype if other.masks else bool
+            return masks.drawn(pieces[shows][chosen], rows, None, (size, *extent), dtype)
+
+        return sample[shows], covered
 
     def _is_enough(self, shown: np.ndarray, whole: np.ndarray) -> Any:
         least = self._rule.min_visible * np.minimum(whole, math.prod(self._frame.extent))
@@ -87,7 +92,8 @@ class ObjectRule(Rule):
     def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
         if plan.views is not None:  # `Collate` may have cropped the images already.
             _check_padding(plan.views.crop)
-        extent, tables = self._frame.extent, [t for t in (own, other) if t.counts.any()] or [own]
+        extent, tables = self._frame.extent, [own] if other is own else [own, other]
+        tables = [table for table in tables if table.counts.any()] or [own]
         picked, row, source = _candidates(plan, own, other)
         placed = visibility.place(plan, row, source, extent)
         columns = {
@@ -106,13 +112,13 @@ class ObjectRule(Rule):
             )
             shown = shows.sum(axis=1)
         if "masks" in columns:
-            every = [patch for table in tables for patch in table.patches]
-            patches = [every[number] for number in picked.tolist()]
-            whole = instances.areas(patches)
-            patches, weight = instances.what_shows(patches, placed)
-            shown = instances.areas(patches)
+            masks = Instances(tables, self._options.backend)
+            pieces, whole = masks.placed(picked, placed), masks.whole["area"][picked]
+            found = masks.show(pieces, plan.mask)
+            shown = found["area"]
+            weight = placed.weight * (found["weight"] / np.maximum(shown, 1)).astype(np.float32)
             if "boxes" in columns:
-                columns["boxes"] = instances.corners(patches)
+                columns["boxes"] = found["box"][:, [2, 0, 3, 1]]
         elif "boxes" in columns:
             whole = visibility.area(columns["boxes"])
             columns["boxes"], shown, weight = visibility.boxes_in_rows(columns["boxes"], placed)
@@ -124,8 +130,9 @@ class ObjectRule(Rule):
             columns["area"] = (area * shown / np.where(stays, whole, 1)).astype(area.dtype)
         columns = {key: column[stays] for key, column in columns.items()}
         if "masks" in columns:
-            dtype = columns["masks"].dtype
-            columns["masks"] = instances.as_masks(list(compress(patches, stays)), extent, dtype)
+            count, dtype = len(columns["masks"]), columns["masks"].dtype
+            slots, shape = np.arange(count), (count, *extent)
+            columns["masks"] = masks.drawn(pieces[stays], slots, plan.mask, shape, dtype)
         counts = np.bincount(row[stays], minlength=len(plan)).tolist()
         return self._results(own, counts, columns, tables[0])
 
@@ -148,12 +155,14 @@ class ObjectRule(Rule):
 def _candidates(plan: PlanData, own: Table, other: Table) -> tuple[Any, Any, Any]:
     """Each row's own objects, and then each of its partners'.
 
-    Returns each one's number in the two tables end to end, its row, and its source there.
+    Returns each one's number in the tables end to end, its row, and its source there.
     """
     partner = partners(plan)
     counts = np.column_stack([own.counts, other.counts[partner]]).ravel()
     own_firsts = np.cumsum(own.counts) - own.counts
-    other_firsts = np.cumsum(other.counts) - other.counts + own.counts.sum()
+    other_firsts = np.cumsum(other.counts) - other.counts
+    if other is not own:
+        other_firsts += own.counts.sum()
     firsts = np.column_stack([own_firsts, other_firsts[partner]]).ravel()
     part = np.repeat(np.arange(len(counts)), counts)  # A part is one source of one row.
     place_in_part = np.arange(len(part)) - (np.cumsum(counts) - counts)[part]
