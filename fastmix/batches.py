@@ -112,7 +112,8 @@ class Batches:
         """
         checks.integer("epoch", epoch, most=2**62)
         self.mix.stream.begin_epoch(epoch)
-        if self._resumed_split is None or epoch >= self._epochs:
+        is_saved_epoch = self._resumed_split is not None and epoch == self._epochs - 1
+        if not (is_saved_epoch or (self._is_unfinished() and epoch < self._epochs)):
             self._epochs, self._position = int(epoch), 0
 
     def __len__(self) -> int:
@@ -123,6 +124,7 @@ class Batches:
         rank = group.rank if group is not None and split.ranks > 1 else 0
         schema, leaves = self._take_apart()
         mistakes.check_unnamed(mix, schema, leaves)
+        mistakes.check_no_length(mix, schema, leaves)
         if not self._is_unfinished():
             self._begin_epoch(split, rank)
         elif self._resumed_split != list(split):
@@ -150,8 +152,10 @@ class Batches:
         self._epochs, self._key, self._position = self._epochs + 1, self.mix.stream.take_step(), 0
         self._order = epochs.new_order(self.mix.stream, self._epochs, self._key)
         if self.shuffle and split.ranks > 1:  # The ranks' mixers may have different seeds.
-            self._channel = self._channel or epochs.new_channel(split)
-            self._order = epochs.of_rank_0(self._order, self._channel, self._epochs, rank)
+            self._channel = self._channel or epochs.new_channel(self.batch_size)
+            self._order = epochs.of_rank_0(
+                self._order, self._channel, self._epochs, rank, self._samples
+            )
 
     def _views(self, schema: Schema, leaves: list[Any], rows: np.ndarray, *key: int) -> Views:
         mix, index = self.mix, rows[: self.batch_size]

@@ -47,12 +47,15 @@ def mixer_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
         group_rank = stream._parent_rank
     else:
         return pickled
+    known = {*options.DEFAULTS, "_options", "_state", "stream", "program_options", "handle"}
     state = {"seed": stream.seed, "step": stream.step, "resumes": resumes, "enabled": bool(enabled)}
     return {
         "format": 1,
         "options": {name: given[name] for name in options.DEFAULTS if name in given},
         "state": {"format": 1, **state},
+        "attributes": {name: value for name, value in pickled.items() if name not in known},
         "process": None,
+        "knows its place": stream.step > 0,
         "group": None if group_rank is None else (group_rank, 1),
     }
 
@@ -67,7 +70,8 @@ def drop_in_pickle(pickled: dict[str, Any]) -> dict[str, Any]:
 
 def loader_pickle(pickled: Any) -> dict[str, Any]:
     """The attributes of a `Collate` or a `Loader`, which kept its two keys in an object."""
-    attributes = dict(pickled[1] if isinstance(pickled, tuple) else pickled)  # If it had slots.
+    of_dict, of_slots = pickled if isinstance(pickled, tuple) else (pickled, {})
+    attributes = (of_dict or {}) | of_slots
     attributes.pop("_checking", None)
     if "_selection" in attributes:  # 0.2
         selection = attributes.pop("_selection")

@@ -223,13 +223,17 @@ class Mixup(Options):
         """A pickle names no class but this one, which stays in this module for good."""
         names = [field.name for field in dataclasses.fields(self)]
         options = {name: as_plain(getattr(self, name)) for name in names}
-        return {"format": PICKLE_FORMAT, "options": options} | self.stream.pack()
+        known = {*names, "stream", "program_options", "handle", "number"}
+        of_subclass = {name: value for name, value in vars(self).items() if name not in known}
+        pickled = {"format": PICKLE_FORMAT, "options": options, "attributes": of_subclass}
+        return pickled | self.stream.pack()
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         pickled = migrations.mixer_pickle(pickled)
         checks.known_format("the pickled mixer", pickled["format"], PICKLE_FORMAT)
         options = DEFAULTS | pickled["options"] | {"seed": pickled["state"]["seed"]}
         vars(self).update({name: from_plain(name, value) for name, value in options.items()})
+        vars(self).update(pickled["attributes"])
         self._start()
         self.stream.unpack(pickled | {"state": migrations.mixer_state(pickled["state"])})
 

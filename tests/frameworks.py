@@ -31,6 +31,10 @@ def check_refused(attempt):
 if __name__ == "__main__":
     check_refused(fit)
     assert fit(DataLoader(DATA, 4, sampler=DistributedSampler(DATA))) == 2
+    evaluation = DataLoader(DATA, 4)
+    evaluation_loader = Loader(evaluation, Mixup(4).for_eval())
+    evaluation.sampler.set_epoch(0)
+    assert len(list(evaluation_loader)) == 4
 
     accelerator = Accelerator(cpu=True)
     check_refused(lambda loader: list(accelerator.prepare(Loader(loader, Mixup(4)))))

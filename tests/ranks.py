@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 from torch import distributed
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader
 
 from fastmix import Batches, Mixup
 from fastmix.torch import Loader
@@ -55,6 +56,9 @@ def check_batches(rank):
     shared.set_epoch(1)
     distributed.all_gather_object(both := [None, None], ids_in(shared))
     assert sorted(both[0] + both[1]) == ids.tolist()
+    uneven = Batches(tuple(x[rank:] for x in data), Mixup(2), 7)
+    with pytest.raises(ValueError, match="rank 0 has 101") if rank else nullcontext():
+        list(uneven)
     in_order = Batches(data, Mixup(2), 8, shuffle=False, shard=True)
     assert ids_in(in_order) == ids[rank::2].tolist()
 
@@ -73,15 +77,10 @@ def check_batches(rank):
 
 
 def check_loader():
-    """Lightning calls `set_epoch` on any sampler that has it."""
-    plain, own = DataLoader(DATA, 4), DataLoader(DATA, 4, sampler=DistributedSampler(DATA))
-    assert len(list(Loader(plain, Mixup(4)))) == 6
-    for loader in (plain, own):
-        loader.sampler.set_epoch(0)
-    assert len(list(Loader(own, Mixup(4)))) == 3
-    assert len(list(Loader(plain, Mixup(4).for_eval()))) == 6
-    with pytest.raises(ValueError, match="DistributedSampler"):
-        list(Loader(plain, Mixup(4)))
+    """Without a framework, a sampler is the user's own business."""
+    loader = Loader(DataLoader(DATA, 4), Mixup(4))
+    loader.sampler.set_epoch(0)
+    assert len(list(loader)) == 6
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`Batches`. Its ranks are tried with the others, in test_workers.py."""
 
+import copy
 import itertools
 import json
 
@@ -104,6 +105,19 @@ def test_epochs_that_are_cut_short_resume(stop):
     before = list(run(stopped, 0, stop))
     resumed.load_state_dict(stopped.state_dict())
     assert_same(before + list(run(resumed, stop, 12)), list(run(unbroken, 0, 12)))
+
+
+@pytest.mark.parametrize("epochs", [[0, 1, 2, 3], [1, 2, 3, 4], [0, 6, 12, 18], [0, 1, 0, 2]])
+@pytest.mark.parametrize("stop", [0, 2])
+def test_a_resume_is_exact_however_epochs_are_numbered(epochs, stop):
+    def run(batches, numbers):
+        return [batches.set_epoch(number) or list(batches) for number in numbers]
+
+    unbroken, resumed = (Batches((X, IDS), mixer(seed), 8) for seed in (0, 1))
+    run(unbroken, epochs[:stop])
+    resumed.load_state_dict(unbroken.state_dict())
+    twin, wanted = copy.deepcopy(unbroken), run(unbroken, epochs[stop:])
+    assert_same([run(resumed, epochs[stop:]), run(twin, epochs[stop:])], [wanted] * 2)
 
 
 class InTurns(IterableDataset):

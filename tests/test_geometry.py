@@ -161,6 +161,39 @@ def test_masks_keep_their_values_whatever_their_memory(dtype):
     assert_same(mirrored({"masks": masks})["masks"], masks.flip(2))
 
 
+def test_entries_that_only_look_like_geometry_are_the_samples_own():
+    typed = tv_tensors.BoundingBoxes(BOX["boxes"], format="XYXY", canvas_size=(64, 64))
+    notes = {"masks": "a.png", "keypoints": None, "size": "large"}
+    targets = [BOX | notes, {"boxes": typed}, {"boxes": torch.tensor([[]])}]
+    got = Mixup(prob=0, crop=Crop(70))(X[:3], targets)[1]
+    assert {key: got[0][key] for key in notes} == notes
+    assert [(type(each["boxes"]), len(each["boxes"])) for each in got] == [
+        (tv_tensors.BoundingBoxes, count) for count in (1, 1, 0)
+    ]
+    assert Collate(Mixup())([(X[0], 0.5, {"keypoints": 17})])[2]["keypoints"] == 17
+
+
+def test_rounding_loses_no_edge():
+    x, box = torch.zeros(2, 1, 100, 100), [[30, 100], [0, 30]]
+    mix = Mixup(fields=("input", Objects(relative=True)))
+    targets = mix(
+        x, [{"boxes": torch.tensor([[0.1, 0.1, 0.3, 0.6]])}, {}], plan=Plan([1, 0], box=box)
+    )
+    torch.testing.assert_close(targets[1][0]["boxes"], torch.tensor([[0.1, 0.1, 0.3, 0.3]]))
+    boxes = np.random.default_rng(0).random((500, 4)) * 0.3 + [0.3, 0.3, 0, 0]
+    assert len(mirrored({"boxes": boxes}, Objects("cxcywh", True, min_visible=1))["boxes"]) == 500
+    on_edges = {"keypoints": [[[1.0, 0.5, 2], [0, 1, 2]]]}
+    assert mirrored(on_edges, Objects(relative=True, pairs=()))["keypoints"][..., 2].all()
+
+
+def test_integer_boxes_hold_their_result():
+    crop = Crop(400, center=True)
+    got = mirrored({"boxes": np.uint8([[10, 10, 190, 190]])}, side=200, crop=crop)
+    assert got["boxes"].tolist() == [[110, 110, 290, 290]]
+    got = mirrored({"boxes": [[0, 0, 1, 1]]}, Objects(relative=True), side=200, crop=crop)
+    assert got["boxes"].tolist() == [[0.25, 0.25, 0.75, 0.75]]
+
+
 def test_a_crop_inside_an_object_has_it():
     mix = Mixup(prob=0, crop=Crop(40), fields=("input", "objects"))
     plain = {"boxes": torch.tensor([[0.0, 0, 100, 100]]), "size": torch.tensor([100, 100])}
@@ -215,6 +248,7 @@ TYPED = tv_tensors.KeyPoints(POINTS[0], canvas_size=(64, 64))
         lambda mix: mix((X, tv_tensors.KeyPoints(POINTS, canvas_size=(64, 64)))),
         lambda mix: Collate(mix)([(X[0], 0.5, TYPED)]),
         lambda mix: Collate(mix)([(X[0], TYPED)]),
+        lambda mix: Collate(mix)([(X[0], [{"bbox": [1.0, 1, 8, 8]}])]),
         lambda mix: Collate(mix)([(X[0], 0.5, {"gaze": [3.5, 8.0]})]),
         lambda mix: list(Loader([default_collate([(X[0], 0.5, [3.5, 8.0])] * 2)], mix)),
         lambda mix: list(Batches((X, X[:, 0, 0, 0], POINTS), mix, 2)),
@@ -258,6 +292,9 @@ def test_what_has_no_coordinates_stays_ordinary():
         (lambda: mirrored({"keypoints": POINTS[:1]}, Objects(pairs=[(1, 15)])), "0 to 14"),
         (lambda: mirrored(BOX | {"masks": torch.ones(1, 32, 32)}), r"\(n, 64, 64\)"),
         (lambda: mirrored(BOX | {"keypoints": POINTS}), "1 boxes, but 4 of 'keypoints'"),
+        (lambda: mirrored(BOX | {"centres": [[5, 5]]}), "'centres' may have coordinates"),
+        (lambda: mirrored(BOX | {"rings": [[[1.0, 1], [2.5]]]}), "'rings' may have"),
+        (lambda: mirrored(BOX | {"meta": BOX}), "'meta' may have"),
         (lambda: mirrored({"labels": [1]}), "0 boxes, masks or keypoints"),
         (lambda: Mixup(cutmix_alpha=1, cut="instances")(X, [BOX] * 4), "'masks'"),
         (lambda: Mixup(cutmix_alpha=1, cut="instances")(X), "give it objects"),
@@ -344,6 +381,24 @@ def test_a_crop_takes_every_part_of_the_signal_and_no_padding():
     [
         (lambda: with_lengths()(CLIPS, LENGTHS / 300), "4 integers"),
         (lambda: with_lengths(crop=Crop(9))(CLIPS, LENGTHS + 1), "length 0 is 301"),
+        (
+            lambda: Collate(Mixup(2, layout="NT", crop=Crop(9)))(
+                [(CLIPS[0], 0, 300), (CLIPS[1, :120], 1, 120)]
+            ),
+            "field 2 looks like the clips' lengths",
+        ),
+        (
+            lambda: list(
+                Batches((CLIPS, CLIPS[:, 0], LENGTHS), Mixup(layout="NT", crop=Crop(9)), 2)
+            ),
+            "field 2 looks like the clips' lengths",
+        ),
+        (
+            lambda: Mixup(fields=("input", "length") * 2, layout="NT", crop=Crop(8))(
+                CLIPS, LENGTHS, CLIPS[:, ::2], LENGTHS // 2
+            ),
+            "another input's",
+        ),
         (lambda: with_lengths(mirror="T")(CLIPS, LENGTHS), "padding first"),
         (lambda: with_lengths(crop=Crop(9, 2))(CLIPS, LENGTHS), "starts at 0"),
         (lambda: Mixup(fields=("input", "length"), crop=Crop(9))(X, LENGTHS), "rule 'max'"),

@@ -91,3 +91,20 @@ def test_a_pickle_names_only_the_mixers_class(tmp_path):
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ValueError, match="upgrade fastmix"):
         Mixup.__new__(Mixup).__setstate__(Mixup().__getstate__() | {"format": 99})
+
+
+class Scaled(Mixup):
+    def __init__(self, scale):
+        self.scale = scale
+        super().__init__(seed=0)
+
+
+class Repeated(fastmix.torch.Collate):
+    def __init__(self, mix, times):
+        super().__init__(mix)
+        self.times = times
+
+
+def test_subclasses_keep_their_attributes():
+    assert pickle.loads(pickle.dumps(Scaled(3))).scale == 3
+    assert pickle.loads(pickle.dumps(Repeated(Mixup(), 2))).times == 2

@@ -1,17 +1,17 @@
 """Refuse batches for which a shorthand would give the wrong rules, and so wrong results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from ..arrays import FLOATS, Spec, is_torchvision
+from ..arrays import FLOATS, Spec, is_torchvision, kind_of
 from ..options import Options
 from .containers import flatten
 from .layouts import first_layout
 from .rules import LabelRule, UnnamedRule
 from .rules.objects import has_objects
-from .rules.stacking import AS_OBJECTS
+from .rules.stacking import AS_OBJECTS, floats_in
 from .schema import Schema
 
 _MOST_COLOURS = 4
@@ -92,12 +92,30 @@ def check_unnamed(mix: Any, schema: Schema, leaves: list[Any], shape: Sequence[i
                 inputs = dict.fromkeys(schema.fields[leaf].path[0] for leaf in schema.dense)
                 raise ValueError(
                     f"field {key!r} holds a {type(part).__name__} of shape {sizes} that is laid "
-                    "out like the input, and would not match it after mixing; name it in "
-                    f"inputs={(*inputs, key)}, or give the mixer fields= with its rule: "
-                    "'input', 'mask' or 'keep'"
+                    "out like the input, and would not match it after mixing; give the mixer "
+                    "fields= with its rule: 'mask' for ids, 'input' or 'keep'. Pixels may instead "
+                    f"be named in inputs={(*inputs, key)}"
                 )
-        if mix.moves_coordinates and _floats_in(value) > samples:
+        if mix.moves_coordinates and floats_in(value) > samples:
             raise _may_be_coordinates(key)
+
+
+def check_no_length(mix: Any, schema: Schema, leaves: list[Any], sizes: Any = None) -> None:
+    """Refuse a batch's unnamed integers whose greatest is the length of a clip that is cropped.
+
+    `sizes` are the samples', if they have been cropped already.
+    """
+    unnamed = [leaf for leaf, field in enumerate(schema.fields) if field.rule is UnnamedRule]
+    for leaf in unnamed if mix.crop is not None else ():
+        value, shape = leaves[leaf], getattr(leaves[schema.first], "shape", ())
+        frames = _frames(mix, shape)
+        are_integers = kind_of(value) and "int" in str(value.dtype) and value.shape == shape[:1]
+        longest = frames if sizes is None else sizes.max()
+        if frames and are_integers and len(value) and int(value.max()) == longest:
+            raise ValueError(
+                f"field {schema.fields[leaf].path[0]!r} looks like the clips' lengths, which the "
+                "crop would outdate; give the mixer fields=, with 'length' or 'keep' for it"
+            )
 
 
 def _may_be_coordinates(key: Any) -> ValueError:
@@ -105,17 +123,6 @@ def _may_be_coordinates(key: Any) -> ValueError:
         f"field {key!r} may hold coordinates, which would not follow the pixels. {AS_OBJECTS}. If "
         "it holds none, give it the rule 'keep' or 'blend' there"
     )
-
-
-def _floats_in(value: Any) -> int:
-    """In an array or a list; or in the entry of a dict that has most."""
-    if isinstance(value, Mapping):
-        return max(map(_floats_in, value.values()), default=0)
-    if isinstance(value, list | tuple):
-        return sum(map(_floats_in, value))
-    if "float" in str(getattr(value, "dtype", "")):
-        return math.prod(value.shape)
-    return isinstance(value, float)
 
 
 def _frames(options: Options, shape: tuple[int, ...]) -> int | None:

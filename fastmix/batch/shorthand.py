@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ..arrays import is_torchvision, kind_of
-from .containers import keys_of
+from .containers import flatten, keys_of
 from .rules import UNNAMED
 from .rules.objects import are_objects
 from .schema import Schema, schema_for, take_apart
@@ -111,9 +111,7 @@ def _is_container(value: Any) -> bool:
 
 def _rules_of_inputs(x: Any, y: Any, holds_inputs: Callable[[Any], bool]) -> Any:
     """Nested as `x` is. `y` are its labels, if they may tell that it is a list of samples."""
-    if not holds_inputs(x):
-        return "mask" if is_torchvision(x, "Mask") else "input"
-    if not x:
+    if holds_inputs(x) and not flatten(x):
         raise ValueError(f"inputs must hold at least one batch, got {x!r}")
     if isinstance(x, tuple | list) and are_objects(y) and len(x) == len(y):
         return "input"  # A detection loader's images.
@@ -122,7 +120,13 @@ def _rules_of_inputs(x: Any, y: Any, holds_inputs: Callable[[Any], bool]) -> Any
             f"inputs and labels are both tuples of {len(x)}, like samples that are not stacked "
             "yet; stack them, or give the labels of several inputs as an array"
         )
-    return {key: _rules_of_inputs(x[key], None, holds_inputs) for key in keys_of(x) or ()}
+    return _rules_within(x, holds_inputs)
+
+
+def _rules_within(x: Any, holds_inputs: Callable[[Any], bool]) -> Any:
+    if not holds_inputs(x):
+        return "mask" if is_torchvision(x, "Mask") else "input"
+    return {key: _rules_within(x[key], holds_inputs) for key in keys_of(x) or ()}
 
 
 def _rule_of_labels(y: Any) -> str:

@@ -11,7 +11,7 @@ from . import seeding
 from .streams import Stream
 
 _ORDER = 2**63  # A key that no step has.
-_serials: defaultdict["Split", Iterator[int]] = defaultdict(itertools.count)
+_serials: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
 
 
 class Split(NamedTuple):
@@ -55,16 +55,22 @@ def new_order(stream: Stream, epoch: int, key: int) -> str:
     return hex(seeding.hashed(_ORDER, epoch, stream.seed, key, worker.shared_seed, resumes))
 
 
-def new_channel(split: Split) -> str:
+def new_channel(batch_size: int) -> str:
     """A name that the ranks' like loaders have in common, if they begin in the same sequence."""
-    return f"fastmix/{tuple(split)}/{next(_serials[split])}"
+    return f"fastmix/{batch_size}/{next(_serials[batch_size])}"
 
 
-def of_rank_0(order: str, channel: str, epoch: int, rank: int) -> str:
+def of_rank_0(order: str, channel: str, epoch: int, rank: int, samples: int) -> str:
     """Rank 0's order. It is no collective call, so rank 0 may look at a batch by itself."""
     from ..compat.torch import default_store
 
     store, name = default_store(), f"{channel}/{epoch}"
     # If rank 0 begins an epoch twice, its first order stands, as others may have read that.
-    found: bytes = store.get(name) if rank else store.compare_set(name, "", order)
-    return found.decode()
+    found: bytes = store.get(name) if rank else store.compare_set(name, "", f"{samples} {order}")
+    of_first, order = found.decode().split()
+    if int(of_first) != samples:
+        raise ValueError(
+            f"rank 0 has {of_first} samples, but rank {rank} has {samples}; give all ranks the "
+            "same data, or if each has its own, pass shard=False"
+        )
+    return order

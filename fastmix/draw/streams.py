@@ -29,7 +29,7 @@ class Stream:
         self.rank, self.step, self.rates = rank, 0, SharedRates(rates)
         # The count of resumes when a DALI pipeline last began without its own checkpoint.
         self.restart = 0
-        self._next_epoch: int | None = 0  # None once a state has told where the run is.
+        self._knows_its_place = False  # In the run: from a state, or from an epoch's number.
         self._children = 0
         # Which child this process is, until it is known whether it must jump.
         self._birth = seeding.SIBLINGS.birth(seeded=seed is not None)
@@ -65,13 +65,11 @@ class Stream:
         return self.generator(self.take_step())
 
     def begin_epoch(self, epoch: int) -> None:
-        """A run that leaves out epochs has been restarted, and must not repeat its first draws."""
-        if self._next_epoch is None:
-            return
-        if epoch > self._next_epoch:
+        """A run whose first epoch is a later one has been restarted, and must not repeat draws."""
+        if epoch > 0 and not self._knows_its_place:
             self._leave_parent()
             self._jump(epoch)
-        self._next_epoch = epoch + 1
+        self._knows_its_place = True
 
     def copy(self) -> "Stream":
         """A stream with the same draws, and rates of its own."""
@@ -119,7 +117,7 @@ class Stream:
 
     def load(self, saved: Mapping[str, Any]) -> None:
         self._set(saved, more_resumes=1)
-        self._next_epoch = None
+        self._knows_its_place = self.step > 0
 
     def _set(self, saved: Mapping[str, Any], more_resumes: int) -> None:
         checks.saved_state("Mixup", saved, list(self.save()), FORMAT)
@@ -133,24 +131,25 @@ class Stream:
         group = self.parent_group and tuple(self.parent_group)
         process = processes.identity(os.getpid())
         packed: dict[str, Any] = {"state": self.save(), "process": process, "group": group}
+        packed["knows its place"] = self._knows_its_place
         if multiprocessing.context.get_spawning_popen() is not None:
             self.before_child()
             packed["group"] = seeding.group() or group  # A spawned child is in no process group.
-            packed["child"] = self._children, self.rates, self._next_epoch
+            packed["child"] = self._children, self.rates
         return packed
 
     def unpack(self, packed: Mapping[str, Any]) -> None:
         self._birth = None
         self._set(packed["state"], more_resumes=0)
         self.parent_group = packed["group"] and seeding.Group(*packed["group"])
+        self._knows_its_place = packed["knows its place"]
         if "child" in packed:
-            self._birth, self.rates, self._next_epoch = packed["child"]
+            self._birth, self.rates = packed["child"]
             return
         # A pool gets the same pickle with every task, so only chance can tell them apart. A pickle
         # whose process has ended is a checkpoint, and goes on where it was.
         if packed["process"] is not None and _is_task(*packed["process"]):
             self._birth = secrets.randbits(64)
-        self._next_epoch = None if self.step else 0
 
 
 def _is_task(pid: int, started: int | None) -> bool:

@@ -1,18 +1,17 @@
 """The collate hook."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Number
 from typing import Any
 
 import torch
 
 from .. import backends, checks, migrations
 from ..arrays import describe, kind_of
-from ..arrays.gather import MASK, as_arrays, gather
+from ..arrays.gather import MASK, as_arrays, gather, is_sample
 from ..arrays.torch import TORCH
 from ..arrays.unstacked import stacked
 from ..batch import mistakes, shorthand
-from ..batch.containers import flatten, keys_of
+from ..batch.containers import keys_of
 from ..batch.layouts import given_layouts
 from ..batch.program import check_batch
 from ..batch.rules import MaskRule
@@ -65,6 +64,7 @@ class Collate:
             if not field.rule.is_dense:
                 column = checks.naming(field.name, field.rule.stack, leaves[leaf])
                 leaves[leaf] = TORCH.like(column, of_first[leaf])
+        mistakes.check_no_length(mix, schema, leaves, cropped and cropped.sizes)
         schema = schema_for(schema.fields, _as_collated(schema.root), False)
 
         if self._device is not None:
@@ -104,7 +104,7 @@ class Collate:
 def _holds_inputs(value: Any) -> bool:
     """Whether a sample's field is a container of inputs. A list of numbers is one input."""
     if isinstance(value, tuple | list):
-        return any(not isinstance(item, Number) for item in flatten(value[:1])[:1])
+        return bool(value) and is_sample(value[0])
     return bool(keys_of(value))
 
 

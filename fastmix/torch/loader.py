@@ -81,6 +81,7 @@ class Loader:
 
     def __setstate__(self, pickled: Any) -> None:
         vars(self).update(migrations.loader_pickle(pickled))
+        samplers.listen_for_epochs(self.loader)
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -131,6 +132,7 @@ class Loader:
         for record in batch if is_dali else [batch]:
             schema, leaves = shorthand.of_record(self._mix.fields, self._keys, record)
             mistakes.check_unnamed(self._mix, schema, leaves)
+            mistakes.check_no_length(self._mix, schema, leaves)
             for leaf, (field, value) in enumerate(zip(schema.fields, leaves, strict=True)):
                 are_labels = field.rule.is_array and not field.rule.is_dense
                 if are_labels and by_default and isinstance(value, list):

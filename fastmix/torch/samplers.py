@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
+from torch.utils.data import BatchSampler, IterableDataset, Sampler, SequentialSampler
 
 from ..draw import seeding
 from ..mixup import Mixup
@@ -19,7 +19,8 @@ def _sampler_of(loader: Any) -> Any:
 def listen_for_epochs(loader: Any) -> None:
     """Lightning tells the epoch only to a sampler with `set_epoch`, which most of torch's lack."""
     sampler = _sampler_of(loader)
-    if type(sampler).__module__.startswith("torch") and not hasattr(sampler, "set_epoch"):
+    is_torchs = isinstance(sampler, Sampler) and type(sampler).__module__.startswith("torch")
+    if is_torchs and not hasattr(sampler, "set_epoch"):
         sampler.set_epoch = partial(setattr, sampler, "epoch")
 
 
@@ -42,11 +43,14 @@ def check_shares(loader: Any, mix: Mixup) -> None:
     )
     only_evaluates = isinstance(sampler, SequentialSampler) and not mix.stream.rates.read().mixes
     accelerate = sys.modules.get("accelerate.state")
-    has_framework = hasattr(sampler, "epoch") or (accelerate and accelerate.is_initialized())
+    has_lightning = "lightning" in sys.modules or "pytorch_lightning" in sys.modules
+    is_lightnings = has_lightning and hasattr(sampler, "epoch")
+    has_framework = is_lightnings or (accelerate and accelerate.is_initialized())
     if has_framework and not is_sharded and not only_evaluates:
         raise ValueError(
             f"each of {group.size} ranks would get the whole dataset, as Lightning and Accelerate "
             "cannot shard a DataLoader inside a Loader; give the DataLoader "
             "sampler=DistributedSampler(dataset), or wrap it after accelerator.prepare. If each "
-            "rank has a dataset of its own, pass DistributedSampler(dataset, 1, 0)"
+            "rank has a dataset of its own, pass DistributedSampler(dataset, 1, 0). Lightning's "
+            "DistributedSamplerWrapper shards any other sampler"
         )

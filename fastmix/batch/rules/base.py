@@ -31,8 +31,11 @@ class Batch:
     inplace: bool
     shapes: list[tuple[int, ...]]  # Of the inputs and masks.
     first: Any = None  # The first input's rule, which is bound before all others.
-    has_labels: bool = False  # Whether any rule for labels has been bound yet; and for a mask.
+    # Whether any such field has been bound yet.
+    has_labels: bool = False
     has_mask: bool = False
+    has_length: bool = False
+    has_other_resolution: bool = False
 
 
 class Rule:

@@ -11,6 +11,7 @@ import numpy as np
 from ...transforms import Objects
 
 _ROUNDING = 0.01  # Of an image's side, or else one pixel: how far a label file may be off.
+_FLOAT32_STEPS = 2**-22  # Of an image's side: what float32's rounding does to a corner.
 
 
 def format_of(boxes: Any, rule: Objects) -> str:
@@ -36,6 +37,9 @@ def in_pixels(table: Any, rule: Objects) -> dict[str, np.ndarray]:
         boxes = _to_corners(boxes, format_of(table.examples.get("boxes"), rule))
         limits_of_boxes = np.hstack([limits, limits])
         boxes = boxes * limits_of_boxes if rule.relative else boxes
+        # A corner that was on a pixel's edge before a rounding must be there again.
+        whole = np.rint(boxes)
+        boxes = np.where(np.abs(boxes - whole) < _FLOAT32_STEPS * limits_of_boxes, whole, boxes)
         found["boxes"] = _clamped(boxes, limits_of_boxes, table.counts)
     if "keypoints" in table.columns:
         points = found["keypoints"] = table.columns["keypoints"].astype(np.float64)
@@ -45,15 +49,18 @@ def in_pixels(table: Any, rule: Objects) -> dict[str, np.ndarray]:
     return found
 
 
-def as_given(key: str, values: np.ndarray, example: Any, extent: Any, rule: Objects) -> np.ndarray:
+def as_given(key: str, values: np.ndarray, tables: Any, extent: Any, rule: Objects) -> np.ndarray:
     """The way back, for a result of this extent."""
     height, width = extent
+    dtype: Any = np.result_type(*(table.dtypes[key] for table in tables))
+    if dtype.kind != "f":  # Integers must hold any place in the result.
+        dtype = np.float32 if rule.relative else np.result_type(dtype, np.int32)
     if key == "boxes":
         values = values / (width, height, width, height) if rule.relative else values
-        return _from_corners(values, format_of(example, rule))
-    if rule.relative:
+        values = _from_corners(values, format_of(tables[0].examples.get(key), rule))
+    elif rule.relative:
         values[..., :2] = (values[..., :2] + 0.5) / (width, height)
-    return values
+    return values.astype(dtype)
 
 
 def _check_units(key: str, values: np.ndarray, limits: np.ndarray, rule: Objects) -> None:

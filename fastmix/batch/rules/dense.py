@@ -43,6 +43,7 @@ class DenseRule(Rule):
         letters, cut = inputs.axes_of(options, spec.shape, leaf.noun, leaf.layout, is_first, cuts)
         self.sizes = dict(zip(letters, spec.shape, strict=False))
         self.scale = Fraction(1) if is_first else self._scale_to(batch.first, cut)
+        batch.has_other_resolution |= self.scale != 1
 
         own = inputs.options_of(options, spec, isinstance(self, MaskRule), is_first, self.scale)
         self.field = field = inputs.describe_input(own, leaf, letters, cut, is_first, batch.inplace)

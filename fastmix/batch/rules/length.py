@@ -21,7 +21,7 @@ class LengthRule(Rule):
         self._spec, self._frame = leaf.spec, batch.first.field.frame
         size, options = self._frame.size, batch.options
         for spec in (leaf.spec, leaf.other or leaf.spec):
-            if "int" not in spec.dtype or spec.shape not in ((size,), (size, 1)):
+            if (size and "int" not in spec.dtype) or spec.shape not in ((size,), (size, 1)):
                 raise ValueError(
                     f"expected {size} integers, got {spec.dtype} of shape {spec.shape}; count each "
                     "sample's length in places along the first input's time axis"
@@ -33,9 +33,15 @@ class LengthRule(Rule):
             )
         if set(options.mirror or "") & set("DHWT"):
             raise ValueError(
-                "a mirror would put the padding first; drop the time axis from mirror=. For a "
-                "video's number of frames, use the rule 'max'"
+                f"mirror={options.mirror!r} may put a clip's padding first; drop it. For a video's "
+                "number of frames, use the rule 'max'"
             )
+        if batch.has_length and batch.has_other_resolution:
+            raise ValueError(
+                "lengths count along the first input, but this may be another input's; leave it "
+                "out, and work it out from the first"
+            )
+        batch.has_length = True
         check_crop(options.crop)
 
     def prepare(self, value: Array, index: Any, sizes: Any) -> np.ndarray:

@@ -9,11 +9,12 @@ import numpy as np
 from ...arrays import NUMPY, Spec, is_torchvision, kind_of
 from ...transforms import Objects
 from . import coordinates
+from .stacking import floats_in
 
 GEOMETRY = ("boxes", "masks", "keypoints")
 OF_THE_IMAGE = ("image_id", "orig_size", "size")  # Arrays that have no row for each object.
 _NUMBERS = ("weight", "area")  # Which the rule itself changes.
-_OTHER_GEOMETRY = ("mask", "segmentation", "polygons", "landmarks", "bbox", "bboxes")
+_OTHER_GEOMETRY = ("mask", "segmentation", "polygons", "landmarks")
 
 
 class Table(NamedTuple):
@@ -28,14 +29,14 @@ class Table(NamedTuple):
     columns: dict[Any, np.ndarray]
     masks: list[np.ndarray]  # Of each sample that has any.
     measured: list[np.ndarray]  # Empty until `Instances` has measured those.
-    examples: dict[Any, Any]  # A sample's value of each geometric column, for its type.
+    examples: dict[Any, Any]  # Of torchvision's types that geometric columns have.
     dtypes: dict[Any, Any]  # That the columns came in.
 
 
 def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) -> Table:
     """`moves` says whether pixels do."""
     parts: dict[Any, list[np.ndarray]] = {}
-    examples: dict[Any, Any] = {}
+    examples = _examples(samples)
     counts, masks = np.zeros(len(samples), np.int64), []
     for number, (sample, size) in enumerate(zip(samples, sizes.tolist(), strict=True)):
         if not isinstance(sample, Mapping):
@@ -44,7 +45,7 @@ def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) 
         counts[number] = count = _count(number, rows)
         for key in GEOMETRY:
             if key in rows and count:
-                _check_geometry(number, key, sample[key], rows[key], size, examples)
+                _check_geometry(number, key, sample[key], rows[key], size, examples, rule)
         if "masks" in rows and count:
             masks.append(rows["masks"])
             rows["masks"] = np.empty(count, rows["masks"].dtype)
@@ -60,33 +61,58 @@ def read(samples: Sequence[Any], sizes: np.ndarray, rule: Objects, moves: bool) 
             raise ValueError(f"the samples' {key!r} have rows of different shapes; make them alike")
         columns[key] = np.concatenate(filled) if filled else arrays[0]
     if not counts.any():
-        examples = {key: s[key] for s in samples for key in GEOMETRY if key in s}
         columns = _without_objects(columns, rule)
+    columns.setdefault("weight", np.ones(counts.sum(), np.float32))
     dtypes = {key: column.dtype for key, column in columns.items()}
     table = Table(samples, sizes, counts, columns, masks, [], examples, dtypes)
     return table._replace(columns=columns | coordinates.in_pixels(table, rule))
+
+
+def _examples(samples: Sequence[Any]) -> dict[Any, Any]:
+    """For each geometric key, the first value that has one of torchvision's types."""
+    found: dict[Any, Any] = {}
+    for sample in samples:
+        for key in GEOMETRY if isinstance(sample, Mapping) else ():
+            if key not in found and is_torchvision(sample.get(key), "TVTensor"):
+                found[key] = sample[key]
+    return found
 
 
 def _rows(number: int, sample: Mapping[Any, Any], rule: Objects, moves: bool) -> dict[Any, Any]:
     """The sample's entries that have a row for each object."""
     found = {}
     for key, value in sample.items():
-        is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
-        if key in ("labels", *GEOMETRY) and not is_sequence:
+        if key in ("labels", "boxes") and not has_rows(value):
             raise ValueError(
                 f"sample {number}'s {key} must have one for each object, got {value!r}"
             )
-        if key in OF_THE_IMAGE or not is_sequence:
-            continue
-        is_known = key in GEOMETRY or key in _NUMBERS or key in rule.keep
-        is_typed = is_torchvision(value, "Mask", "KeyPoints", "BoundingBoxes")
-        if not is_known and (is_typed or key in _OTHER_GEOMETRY):
+        is_known = key in (*GEOMETRY, *OF_THE_IMAGE, *_NUMBERS, *rule.keep)
+        if moves and not is_known and isinstance(value, Mapping) and floats_in(value) > 1:
             raise _may_be_geometry(key)
-        found[key] = rows = _on_host(value)
-        has_floats = rows.dtype.kind == "f" and rows.size > len(rows)
-        if not is_known and (rows.ndim > 2 or (moves and has_floats)):
+        if key in OF_THE_IMAGE or not has_rows(value):
+            continue
+        rows = _on_host(value)
+        found[key] = rows[:0] if key == "boxes" and not rows.size else rows
+        if is_known:
+            continue
+        is_typed = is_torchvision(value, "Mask", "KeyPoints", "BoundingBoxes")
+        has_planes = getattr(value, "ndim", 0) > 2
+        if is_typed or has_planes or key in _OTHER_GEOMETRY or (moves and _has_points(rows)):
             raise _may_be_geometry(key)
     return found
+
+
+def has_rows(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+
+
+def _has_points(rows: np.ndarray) -> bool:
+    """Whether an object has several numbers, and those are no flags."""
+    if rows.dtype.kind == "O":
+        return any(floats_in(row) > 1 for row in rows)
+    if rows.size <= len(rows):
+        return False
+    return rows.dtype.kind == "f" or (rows.dtype.kind in "iu" and rows.max() > 1)
 
 
 def _may_be_geometry(key: Any) -> ValueError:
@@ -122,7 +148,13 @@ def _count(number: int, rows: dict[Any, np.ndarray]) -> int:
 
 
 def _check_geometry(
-    number: int, key: str, value: Any, rows: np.ndarray, size: list[int], examples: dict[Any, Any]
+    number: int,
+    key: str,
+    value: Any,
+    rows: np.ndarray,
+    size: list[int],
+    examples: Any,
+    rule: Objects,
 ) -> None:
     fits, wanted = {
         "boxes": (rows.shape[1:] == (4,), "(n, 4)"),
@@ -130,18 +162,18 @@ def _check_geometry(
         "keypoints": (rows.ndim == 3 and rows.shape[2] in (2, 3), "(n, K, 2) or (n, K, 3)"),
     }[key]
     if key == "boxes":
-        coordinates.format_of(value, Objects())  # Which refuses rotated ones.
+        mine, theirs = (coordinates.format_of(x, rule) for x in (value, examples.get(key)))
+        if mine != theirs:
+            raise ValueError(f"sample {number} has {mine} boxes, but another has {theirs}")
     if not fits or rows.dtype.kind not in "biuf":
         raise ValueError(
             f"sample {number}'s {key} must be numbers of shape {wanted}, got {rows.dtype} of shape "
             f"{rows.shape}; reshape them, with a row for each of n objects"
         )
     canvas = getattr(value, "canvas_size", size)
-    forms = [getattr(each, "format", None) for each in (value, examples.setdefault(key, value))]
-    if list(canvas) != size or forms[0] != forms[1]:
+    if list(canvas) != size:
         raise ValueError(
-            f"sample {number} has {key} of format {forms[0]} on a canvas of {canvas}, but they "
-            f"must have the others' {forms[1]}, on its image of {tuple(size)}"
+            f"sample {number} has {key} on a canvas of {canvas}, but an image of {size}"
         )
 
 
@@ -156,9 +188,9 @@ def _without_objects(columns: dict[Any, np.ndarray], rule: Objects) -> dict[Any,
         keys = GEOMETRY if rule.pairs is not None else ("boxes", "masks")
         return {key: empty[key] for key in keys} | {"labels": np.zeros(0, np.int64)}
     for key in set(columns) & set(GEOMETRY):
-        if key == "masks" or columns[key].ndim != empty[key].ndim:
-            dtype = columns[key].dtype if columns[key].ndim > 1 else empty[key].dtype
-            columns[key] = empty[key].astype(dtype)
+        if key != "keypoints" or columns[key].ndim != 3:
+            is_typed = key == "masks" and columns[key].ndim > 1
+            columns[key] = empty[key].astype(columns[key].dtype) if is_typed else empty[key]
     return columns
 
 
@@ -175,7 +207,7 @@ def written(
         else:
             whole = first.kind.adopt(column, first.device)
         like = examples.get(key)
-        is_typed = first.kind is not NUMPY and is_torchvision(like, "TVTensor")
+        is_typed = first.kind is not NUMPY and like is not None
         canvas = {"canvas_size": extent} if hasattr(like, "canvas_size") else {}
         for result, end, count in zip(results, ends, counts, strict=True):
             rows = whole[end - count : end]

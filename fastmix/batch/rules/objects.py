@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import kind_of
+from ...arrays import describe, kind_of
 from ...plan.data import PlanData, partners
 from ...plan.views import Views
 from ...transforms import Crop, Objects
 from . import coordinates, object_table, visibility
 from .base import Batch, Leaf, Rule
 from .instances import Instances
-from .object_table import GEOMETRY, OF_THE_IMAGE, Table
+from .object_table import GEOMETRY, OF_THE_IMAGE, Table, has_rows
 
 
 class ObjectRule(Rule):
@@ -87,7 +87,7 @@ class ObjectRule(Rule):
 
     def _is_enough(self, shown: np.ndarray, whole: np.ndarray) -> Any:
         least = self._rule.min_visible * np.minimum(whole, math.prod(self._frame.extent))
-        return (shown > 0) & (shown >= least)
+        return (shown > 0) & (shown >= least * (1 - 1e-9))  # Areas are rounded.
 
     def mix(self, plan: PlanData, own: Table, other: Table) -> list[dict[Any, Any]]:
         if plan.views is not None:  # `Collate` may have cropped the images already.
@@ -124,7 +124,7 @@ class ObjectRule(Rule):
             columns["boxes"], shown, weight = visibility.boxes_in_rows(columns["boxes"], placed)
         stays = (weight > 0) & self._is_enough(shown, whole)
 
-        columns["weight"] = weight * columns.get("weight", 1)
+        columns["weight"] = weight * columns["weight"]
         if "area" in columns:  # As COCO has it.
             area = columns["area"]
             columns["area"] = (area * shown / np.where(stays, whole, 1)).astype(area.dtype)
@@ -134,21 +134,17 @@ class ObjectRule(Rule):
             slots, shape = np.arange(count), (count, *extent)
             columns["masks"] = masks.drawn(pieces[stays], slots, plan.mask, shape, dtype)
         counts = np.bincount(row[stays], minlength=len(plan)).tolist()
-        return self._results(own, counts, columns, tables[0])
+        return self._results(own, counts, columns, tables)
 
-    def _results(self, own: Table, counts: list[int], columns: Any, like: Table) -> list[Any]:
-        extent = self._frame.extent
+    def _results(self, own: Table, counts: list[int], columns: Any, tables: Any) -> list[Any]:
+        extent, examples = self._frame.extent, tables[0].examples
         for key in {"boxes", "keypoints"} & set(columns):
-            values = coordinates.as_given(
-                key, columns[key], like.examples.get(key), extent, self._rule
-            )
-            columns[key] = values.astype(like.dtypes[key])
-        results = object_table.written(
-            own.samples, counts, columns, like.examples, self.home, extent
-        )
+            columns[key] = coordinates.as_given(key, columns[key], tables, extent, self._rule)
+        results = object_table.written(own.samples, counts, columns, examples, self.home, extent)
         for result, size in zip(results, own.sizes.tolist(), strict=True):
-            if tuple(size) != extent and "size" in result:  # As DETR has it.
-                result["size"] = _as_like(extent, result["size"])
+            given: Any = result.get("size")  # As DETR has it.
+            if tuple(size) != extent and has_rows(given) and list(given) == size:
+                result["size"] = _as_like(extent, given)
         return results
 
 
@@ -171,15 +167,17 @@ def _candidates(plan: PlanData, own: Table, other: Table) -> tuple[Any, Any, Any
 
 
 def _as_like(numbers: tuple[int, ...], like: Any) -> Any:
-    kind = kind_of(like)
-    return list(numbers) if kind is None else kind.xp.asarray(numbers, device=like.device)
+    if kind_of(like) is None:
+        return list(numbers)
+    spec = describe(like)
+    return spec.kind.adopt(np.array(numbers, spec.dtype), spec.device)
 
 
 def has_objects(value: Any) -> bool:
     """Whether it is a sample's dict of objects, or a list of those that has any."""
     if isinstance(value, tuple | list):
         return bool(value) and isinstance(value[0], Mapping) and any(map(has_objects, value))
-    return isinstance(value, Mapping) and any(key in value for key in GEOMETRY)
+    return isinstance(value, Mapping) and any(has_rows(value.get(key)) for key in GEOMETRY)
 
 
 def are_objects(labels: Any) -> bool:

@@ -1,5 +1,6 @@
 """Labels and other numbers, from lists and from samples to arrays."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,6 +33,11 @@ def stack(labels: Any) -> Array:
     first = labels[0] if isinstance(labels, list | tuple) and labels else labels
     if isinstance(first, Mapping):
         raise TypeError(f"labels must be ids or rows, got a dict of {list(first)}; pick one entry")
+    if isinstance(first, list) and first and isinstance(first[0], Mapping):
+        raise TypeError(
+            f"a sample's labels are a list of dicts, such as COCO's annotations. {AS_OBJECTS}; "
+            "torchvision's wrap_dataset_for_transforms_v2 makes those"
+        )
     kind = kind_of(first)
     if kind is not None and kind is not NUMPY:
         check_type(type(first))
@@ -62,3 +68,14 @@ def check_type(cls: type) -> None:
         raise TypeError(
             f"labels of type {cls.__name__} cannot be mixed; pass class ids or rows. {AS_OBJECTS}"
         )
+
+
+def floats_in(value: Any) -> int:
+    """In an array or a list; or in the entry of a dict that has most."""
+    if isinstance(value, Mapping):
+        return max(map(floats_in, value.values()), default=0)
+    if isinstance(value, list | tuple):
+        return sum(map(floats_in, value))
+    if "float" in str(getattr(value, "dtype", "")):
+        return math.prod(value.shape)
+    return isinstance(value, float)

@@ -66,5 +66,8 @@ def _values(name: str, values: tuple[float, ...], dtype: str, channels: int) -> 
         narrow = given.astype(np.float32) if dtype in FLOATS and ITEMSIZE[dtype] < 8 else given
         stored = narrow if dtype == "bfloat16" else narrow.astype(dtype)
     if not (np.isfinite(stored) if dtype in FLOATS else stored == given).all():
-        raise ValueError(f"{name} is {values}, which {dtype} cannot hold; give it in those units")
+        raise ValueError(
+            f"{name} is {values}, which {dtype} cannot hold; give it in those units, or convert "
+            "the array"
+        )
     return stored

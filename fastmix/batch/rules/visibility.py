@@ -84,14 +84,19 @@ def points_in_rows(
     for pair in pairs if pairs and points.size else ():
         swapped[list(pair)] = pair[::-1]
     points[is_reflected] = points[is_reflected][:, swapped]
-    shows = is_labelled(points) & _is_inside(points[..., :2], sizes[:, None, ::-1])
-    xy = points[..., :2] - placed.start[:, None, ::-1]
-    xy = np.where(placed.is_mirrored[:, None, ::-1], size - 1 - xy, xy)
-    shows &= _is_inside(xy, size)
-    points[..., :2] = xy = xy + placed.shift[:, None, ::-1]
-    shows &= _is_inside(xy, size)
+    xy, last = points[..., :2], sizes[:, None, ::-1] - 1
+    # A point on its image's edge, where label files clip it, lies on the nearest pixel.
+    shows = is_labelled(points) & ((xy >= -1) & (xy <= last + 1)).all(axis=-1)
+    pixel = np.where(shows[..., None], np.clip(np.floor(xy + 0.5), 0, last), 0).astype(np.int64)
 
-    pixel = np.where(shows[..., None], np.floor(xy + 0.5), 0).astype(np.int64)
+    def viewed(xy: np.ndarray) -> np.ndarray:
+        xy = xy - placed.start[:, None, ::-1]
+        return np.where(placed.is_mirrored[:, None, ::-1], size - 1 - xy, xy)
+
+    shift, pixel = placed.shift[:, None, ::-1], viewed(pixel)
+    points[..., :2] = viewed(xy) + shift
+    shows &= _is_inside(pixel, size) & _is_inside(pixel + shift, size)
+    pixel = (pixel + shift) * shows[..., None]
     x, y, source, weight = pixel[..., 0], pixel[..., 1], placed.source[:, None], placed.weight
     if placed.mask is not None:
         at_points = np.abs(source - placed.mask[placed.row[:, None], y, x]) * shows
@@ -109,7 +114,7 @@ def is_labelled(points: np.ndarray) -> Any:
 
 
 def _is_inside(xy: np.ndarray, size: np.ndarray) -> Any:
-    return ((xy >= -0.5) & (xy < size - 0.5)).all(axis=-1)
+    return ((xy >= 0) & (xy < size)).all(axis=-1)
 
 
 def _pasted(boxes: np.ndarray, rectangle: np.ndarray, is_partner: np.ndarray) -> tuple[Any, Any]:
