@@ -77,7 +77,7 @@ def _check_call(mix: Mixup, schema: Schema, nodes: list[Any]) -> None:
             "outside a pipeline, call mix(images, labels)"
         )
     lacks = {
-        "objects": any(field.rule.is_mixed and not field.rule.is_array for field in schema.fields),
+        "objects": not all(field.rule.is_array for field in schema.fields if field.rule.is_mixed),
         "plans": mix.return_plan,
         "bfloat16": mix.normalize is not None and mix.normalize.dtype == "bfloat16",
     }

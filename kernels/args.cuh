@@ -93,7 +93,7 @@ struct Walk {
   int blocks_per_plane;
 };
 
-// An axis of a sample's view; see fastmix/backends/geometry.py.
+// An axis of a sample's view; see fastmix/backends/axes.py.
 struct ViewAxis {
   Divisor size;
   Divisor period;  // Of reflected padding.
