@@ -11,6 +11,9 @@ from .schema import Schema, schema_for, take_apart
 
 # Of the usual calls, by the types of their arrays.
 _USUAL: dict[tuple[type, type], Schema] = {}
+# Of flat records, by their keys and their values' types.
+_FLAT: dict[Any, Schema] = {}
+_MOST_FLAT = 256
 
 
 def of_call(fields: Any, x: Any, y: Any) -> tuple[Schema, list[Any]]:
@@ -69,10 +72,20 @@ def of_record(
 
     The record is a batch, unless `holds_inputs` tells which of its containers hold several inputs.
     """
-    inputs, labels = keys
+    form, (inputs, labels) = None, keys
+    if fields is None and (own_keys := keys_of(record)) is not None:
+        form = keys, type(record), own_keys, *[type(record[key]) for key in own_keys]
+    if (schema := _FLAT.get(form)) is not None:
+        return schema, [record[field.path[0]] for field in schema.fields]
+
     rules = fields or _rules_of_record(record, inputs, labels, holds_inputs)
     found, root, leaves = take_apart(rules, record, fields is not None)
-    return schema_for(found, root, False), leaves
+    schema = schema_for(found, root, False)
+    # What a container among the inputs or labels holds depends on more than its type.
+    mixed = [record[field.path[0]] for field in found if field.rule.is_mixed]
+    if form is not None and not any(map(_is_container, mixed)) and len(_FLAT) < _MOST_FLAT:
+        _FLAT[form] = schema
+    return schema, leaves
 
 
 def _rules_of_record(record: Any, inputs: Any, labels: Any, holds_inputs: Any) -> dict[Any, Any]:

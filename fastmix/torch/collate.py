@@ -1,6 +1,7 @@
 """The collate hook."""
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -65,7 +66,7 @@ class Collate:
                 column = checks.naming(field.name, field.rule.stack, leaves[leaf])
                 leaves[leaf] = TORCH.like(column, of_first[leaf])
         mistakes.check_no_length(mix, schema, leaves, cropped and cropped.sizes)
-        schema = schema_for(schema.fields, _as_collated(schema.root), False)
+        schema = _of_batch(schema)
 
         if self._device is not None:
             drawn = self._draw(schema, leaves, cropped)
@@ -106,6 +107,11 @@ def _holds_inputs(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return bool(value) and is_sample(value[0])
     return bool(keys_of(value))
+
+
+@lru_cache(256)
+def _of_batch(of_sample: Schema) -> Schema:
+    return schema_for(of_sample.fields, _as_collated(of_sample.root), False)
 
 
 def _as_collated(part: Any, is_root: bool = True) -> Any:
